@@ -1,4 +1,5 @@
 import { spawnSync } from 'node:child_process';
+import { join } from 'node:path';
 import { root } from './programs.mjs';
 
 export function say(message) {
@@ -16,4 +17,9 @@ export function run(command, args, options = {}) {
   if (error) fail(`Could not run ${command}: ${error.message}`);
   if (signal) fail(`${command} was ended by ${signal}`);
   if (status !== 0) process.exit(status);
+}
+
+/** Runs one of the project's development tools, as `run` does. */
+export function runTool(name, args) {
+  run(join(root, 'node_modules', '.bin', name), args);
 }
