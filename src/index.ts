@@ -1,1 +1,30 @@
-export {};
+export type { ErrorHandler } from './common/reporter.ts';
+export {
+  ArgumentError,
+  ClosedError,
+  CycleError,
+  LeaseKitError,
+  LeaseLostError,
+  MismatchError,
+  OptionError,
+  OverloadedError,
+  StoreError,
+  UnsupportedError,
+  ValueError,
+} from './errors.ts';
+export type {
+  Audience,
+  Bus,
+  Draft,
+  Position,
+  Result,
+  ScanPage,
+  Seen,
+  Store,
+  Subscription,
+  Swap,
+} from './store/contract.ts';
+export { ABSENT, UNGUARDED } from './store/contract.ts';
+export type { StoreOptions } from './store/store-options.ts';
+export { type MemoryStore, type MemoryStoreOptions, memoryStore } from './stores/in-process/store.ts';
+export type { ValueType, ValueTypes } from './values/types.ts';

@@ -1,0 +1,32 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+
+const IDLE_MS = 20;
+
+/**
+ * Tells a call which of our callbacks it runs inside. Before Node 24 such tracking slows every promise in
+ * the process, so it is switched off while no callback is running.
+ */
+export class CallChain<Frame> {
+  readonly #storage = new AsyncLocalStorage<Frame>();
+  #open = 0;
+  #idleTimer: NodeJS.Timeout | undefined;
+
+  /** The innermost frame. It may have been left: timers and sockets outlive the callback that made them. */
+  current(): Frame | undefined {
+    return this.#storage.getStore();
+  }
+
+  /** Runs `callback` inside `frame`. Call `leave` once for each `enter`, when the callback has settled. */
+  enter<Argument, T>(frame: Frame, callback: (argument: Argument) => T, argument: Argument): T {
+    this.#open++;
+    return this.#storage.run(frame, callback, argument);
+  }
+
+  leave(): void {
+    if (--this.#open > 0) return;
+    this.#idleTimer ??= setTimeout(() => {
+      this.#idleTimer = undefined;
+      if (this.#open === 0) this.#storage.disable();
+    }, IDLE_MS).unref();
+  }
+}

@@ -1,0 +1,112 @@
+/** What an error is about, besides its message. */
+export interface ErrorDetails {
+  readonly key?: string | undefined;
+  readonly option?: string | undefined;
+  readonly cause?: unknown;
+}
+
+/** The base of every error that leasekit raises. `code` is stable; messages are not. */
+export class LeaseKitError extends Error {
+  readonly code: string;
+  /** The key, tag or lock name concerned, where there is one. */
+  readonly key: string | undefined;
+  /** The option concerned, where there is one. */
+  readonly option: string | undefined;
+
+  constructor(code: string, message: string, details: ErrorDetails = {}) {
+    super(message, details.cause === undefined ? undefined : { cause: details.cause });
+    this.name = new.target.name;
+    this.code = code;
+    this.key = details.key;
+    this.option = details.option;
+  }
+}
+
+/** An option is unknown, missing or out of range. */
+export class OptionError extends LeaseKitError {
+  constructor(option: string, problem: string) {
+    super('INVALID_OPTION', `Option ${option} ${problem}`, { option });
+  }
+}
+
+/** A key, tag or callback is not what the method takes. */
+export class ArgumentError extends LeaseKitError {
+  constructor(message: string, details?: ErrorDetails) {
+    super('INVALID_ARGUMENT', message, details);
+  }
+}
+
+/** The store failed, did not answer in time, or kept changing. A write may or may not have happened. */
+export class StoreError extends LeaseKitError {
+  constructor(
+    code: 'STORE_UNAVAILABLE' | 'STORE_TIMEOUT' | 'STORE_CONTENDED',
+    message: string,
+    details?: ErrorDetails,
+  ) {
+    super(code, message, details);
+  }
+}
+
+/** A value cannot be stored, or a stored record cannot be read. */
+export class ValueError extends LeaseKitError {
+  /** Where in the value the offending field is, such as `value.items[2].price`. */
+  readonly path: string | undefined;
+
+  constructor(
+    code: 'UNSUPPORTED_VALUE' | 'VALUE_TOO_LARGE' | 'DAMAGED_RECORD',
+    message: string,
+    details: ErrorDetails & { readonly path?: string } = {},
+  ) {
+    super(code, message, details);
+    this.path = details.path;
+  }
+}
+
+/** A call would wait for itself: a loader needs its own key, or a holder asks for its own lock. */
+export class CycleError extends LeaseKitError {
+  constructor(message: string, key: string) {
+    super('CYCLE', message, { key });
+  }
+}
+
+/** A load found no free place under `maxConcurrentLoads` in time. */
+export class OverloadedError extends LeaseKitError {
+  constructor(message: string) {
+    super('OVERLOADED', message, { option: 'maxConcurrentLoads' });
+  }
+}
+
+/** A lease ran out, or was taken, while its holder was still working. */
+export class LeaseLostError extends LeaseKitError {
+  constructor(message: string, details?: ErrorDetails) {
+    super('LEASE_LOST', message, details);
+  }
+}
+
+/** Processes on one prefix disagree about an option that they must share. Reported, never thrown. */
+export class MismatchError extends LeaseKitError {
+  constructor(option: string, consequence: string) {
+    super('OPTION_MISMATCH', `Not every process on this prefix sets ${option}. ${consequence}`, { option });
+  }
+}
+
+/** The store cannot do what was asked of it. */
+export class UnsupportedError extends LeaseKitError {
+  constructor(message: string, details?: ErrorDetails) {
+    super('UNSUPPORTED', message, details);
+  }
+}
+
+/** The instance was used after `close()`. */
+export class ClosedError extends LeaseKitError {
+  constructor(what: string) {
+    super('CLOSED', `This ${what} has been closed.`);
+  }
+}
+
+/** The message of anything that was thrown. */
+export function messageOf(error: unknown): string {
+  // A refused connection to a host with several addresses has a code and no message.
+  if (error instanceof Error) return error.message || (error as NodeJS.ErrnoException).code || error.name;
+  return String(error);
+}

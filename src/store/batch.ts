@@ -1,0 +1,76 @@
+import { Deferred } from '../common/deferred.ts';
+import type { StoreError } from '../errors.ts';
+import type { Draft, Result, Seen, Store, Swap } from './contract.ts';
+
+/** What the gateway gives for one name. It never throws. */
+export type Reply = Seen | StoreError;
+
+/** Operations on distinct names that travel to the store together. */
+export abstract class Batch {
+  readonly names: string[] = [];
+  readonly #slots = new Map<string, number>();
+  readonly #outcome = new Deferred<readonly Reply[]>();
+  /** Resolves with a reply for each slot. A `then` on it runs in its caller's async context. */
+  readonly replies: Promise<readonly Reply[]> = this.#outcome.promise;
+  /** The slot of the operation that was added last. */
+  slot = 0;
+  /** When the request left, on the monotonic clock. */
+  sentAt = 0;
+  /** It takes no more operations. */
+  sealed = false;
+
+  abstract send(store: Store, group: string | undefined): Promise<readonly Result[]>;
+
+  settle(replies: readonly Reply[]): void {
+    this.#outcome.resolve(replies);
+  }
+
+  /** Points `slot` at the name's place, and tells whether the name is new to this batch. */
+  protected place(name: string): boolean {
+    const known = this.#slots.get(name);
+    this.slot = known ?? this.names.push(name) - 1;
+    if (known === undefined) this.#slots.set(name, this.slot);
+    return known === undefined;
+  }
+}
+
+/** Reads of one name share a slot: the request leaves after all of them began. */
+export class ReadBatch extends Batch {
+  readonly create: Draft | undefined;
+
+  constructor(create: Draft | undefined) {
+    super();
+    this.create = create;
+  }
+
+  add(name: string): void {
+    this.place(name);
+  }
+
+  send(store: Store): Promise<readonly Result[]> {
+    return store.read(this.names, this.create);
+  }
+}
+
+/** Identical swaps share a slot, and each of their callers is told that it wrote. */
+export class SwapBatch extends Batch {
+  readonly #swaps: Swap[] = [];
+  characters = 0;
+
+  /** False if the batch holds a different swap of the same name. */
+  add(swap: Swap): boolean {
+    if (this.place(swap.name)) {
+      this.#swaps.push(swap);
+      this.characters += swap.draft?.data.length ?? 0;
+      return true;
+    }
+    const { expected, draft } = this.#swaps[this.slot] as Swap;
+    return (
+      expected === swap.expected && draft?.data === swap.draft?.data && draft?.ttlMs === swap.draft?.ttlMs
+    );
+  }
+
+  send(store: Store, group: string | undefined): Promise<readonly Result[]> {
+    return store.swap(this.#swaps, group);
+  }
+}

@@ -1,0 +1,208 @@
+import { type Runtime, sleep } from '../common/runtime.ts';
+import { StoreError } from '../errors.ts';
+import { type Batch, ReadBatch, type Reply, SwapBatch } from './batch.ts';
+import { Breaker, type BreakerSettings } from './breaker.ts';
+import type { Draft, Result, Seen, Store, Swap } from './contract.ts';
+
+/** More batches wait here, where their deadlines have not started and an outage fails them at once. */
+const MAX_BATCHES_IN_FLIGHT = 32;
+const MAX_BATCHES_WAITING = 65_536;
+/** Keeps a batch of large records from blocking the server. */
+const BATCH_CHARACTERS = 256 * 1024;
+const MAX_SWAP_ATTEMPTS = 64;
+
+export interface GatewaySettings extends BreakerSettings {
+  /** Passed to the store with each batch of swaps. */
+  readonly group?: string | undefined;
+}
+
+/** The one way to a store: calls made in one tick share a batch, and every call has a deadline. */
+export class Gateway {
+  readonly store: Store;
+  readonly runtime: Runtime;
+  readonly #group: string | undefined;
+  readonly #breaker: Breaker;
+  #openReads: ReadBatch[] = [];
+  #openSwaps: SwapBatch | undefined;
+  /** Batches not yet sent, oldest first. */
+  readonly #waiting = new Set<Batch>();
+  readonly #inFlight = new Set<Batch>();
+  #flushDue = false;
+  #readsPerBatch: number;
+
+  constructor(settings: GatewaySettings) {
+    this.store = settings.store;
+    this.runtime = settings.runtime;
+    this.#group = settings.group;
+    this.#breaker = new Breaker(settings);
+    this.#readsPerBatch = settings.store.maxBatch;
+  }
+
+  /** A call has timed out, and the store has not answered since. */
+  get isDown(): boolean {
+    return this.#breaker.isOpen;
+  }
+
+  /**
+   * Adds a read to a batch; its reply will be at the batch's present `slot`. Reads share a batch only if
+   * they pass the same `create` object, and every read of a name that it creates is told that it wrote.
+   */
+  queueRead(name: string, create?: Draft): Batch {
+    let batch = this.#openReads.find((open) => open.create === create && !open.sealed);
+    if (!batch) {
+      batch = this.#enqueue(new ReadBatch(create));
+      this.#openReads = [...this.#openReads.filter((open) => !open.sealed), batch];
+    }
+    batch.add(name);
+    if (batch.names.length >= this.#readsPerBatch) this.#seal(batch);
+    return batch;
+  }
+
+  /** Adds a swap to a batch; its reply will be at the batch's present `slot`. */
+  queueSwap(swap: Swap): Batch {
+    let batch = this.#openSwaps;
+    if (!batch || batch.sealed || !batch.add(swap)) {
+      if (batch) batch.sealed = true;
+      batch = this.#openSwaps = this.#enqueue(new SwapBatch());
+      batch.add(swap);
+    }
+    if (batch.names.length >= this.store.maxBatch || batch.characters >= BATCH_CHARACTERS) this.#seal(batch);
+    return batch;
+  }
+
+  /** Rejects with a `StoreError`. */
+  read(name: string, create?: Draft): Promise<Seen> {
+    return replyOf(this.queueRead(name, create));
+  }
+
+  /** Rejects with a `StoreError`, after which the swap may or may not have happened. */
+  swap(swap: Swap): Promise<Seen> {
+    return replyOf(this.queueSwap(swap));
+  }
+
+  /**
+   * Compare-and-set until it lands. `plan` turns what was last seen into a swap, or into `undefined` to
+   * stop. Resolves with the last thing seen.
+   */
+  async update(first: Seen, plan: (seen: Seen) => Swap | undefined): Promise<Seen> {
+    let seen = first;
+    for (let attempt = 1; ; attempt++) {
+      const swap = plan(seen);
+      if (!swap) return seen;
+      const batch = this.queueSwap(swap);
+      const { slot } = batch;
+      seen = seenIn((await batch.replies)[slot] as Reply);
+      if (seen.wrote) return seen;
+      if (attempt === MAX_SWAP_ATTEMPTS) {
+        throw new StoreError('STORE_CONTENDED', `A record changed under ${attempt} attempts to update it.`);
+      }
+      // Rivals that retry in step would let the nearest one win every round.
+      if (attempt % 4 === 0 && !this.store.local) {
+        await sleep(this.runtime, this.runtime.random() * attempt);
+        seen = await this.read(swap.name);
+      }
+    }
+  }
+
+  /** Any other call to the store or its bus, about the record `name`. Rejects with a `StoreError`. */
+  call<T>(name: string, send: () => Promise<T>, background = false): Promise<T> {
+    return new Promise((succeed, fail) => this.#breaker.run({ name, background, send, succeed, fail }));
+  }
+
+  /** Wraps what the store raised outside a call. */
+  wrap(cause: unknown): StoreError {
+    return this.#breaker.wrap(cause);
+  }
+
+  /** Whether the store takes a record this large. */
+  fits(data: string): boolean {
+    const { maxDataBytes } = this.store;
+    return data.length * 3 <= maxDataBytes || Buffer.byteLength(data) <= maxDataBytes;
+  }
+
+  /** Resolves once every read and swap made so far has its reply. */
+  async drain(): Promise<void> {
+    await Promise.all([...this.#inFlight, ...this.#waiting].map((batch) => batch.replies));
+  }
+
+  /** Stops background work. Calls still go through. */
+  close(): void {
+    this.#breaker.close();
+  }
+
+  #enqueue<B extends Batch>(batch: B): B {
+    if (this.#waiting.size >= MAX_BATCHES_WAITING) {
+      const message = `${MAX_BATCHES_WAITING} batches are already waiting for the ${this.store.label} store.`;
+      batch.sealed = true;
+      batch.settle([new StoreError('STORE_UNAVAILABLE', message)]);
+      return batch;
+    }
+    this.#waiting.add(batch);
+    this.#flushSoon();
+    return batch;
+  }
+
+  /** A full batch leaves at once, so that the server works on it while the next one fills. */
+  #seal(batch: Batch): void {
+    batch.sealed = true;
+    if (this.#waiting.has(batch) && this.#inFlight.size < MAX_BATCHES_IN_FLIGHT) this.#send(batch);
+  }
+
+  #flushSoon(): void {
+    if (this.#flushDue) return;
+    this.#flushDue = true;
+    // An idle store is asked at once. While it is busy, the calls of other I/O events may join.
+    if (this.#inFlight.size === 0 || this.store.local) this.runtime.endOfTick(this.#flush);
+    else this.runtime.afterIo(this.#flush);
+  }
+
+  readonly #flush = (): void => {
+    this.#flushDue = false;
+    for (const batch of this.#waiting) {
+      if (this.#inFlight.size >= MAX_BATCHES_IN_FLIGHT) return;
+      this.#send(batch);
+    }
+  };
+
+  #send(batch: Batch): void {
+    batch.sealed = true;
+    batch.sentAt = this.runtime.monotonic();
+    this.#waiting.delete(batch);
+    this.#inFlight.add(batch);
+    this.#breaker.run({
+      name: batch.names[0] as string,
+      send: () => batch.send(this.store, this.#group),
+      succeed: (results) => this.#settle(batch, this.#accept(batch, results)),
+      fail: (error) => this.#settle(batch, new Array(batch.names.length).fill(error)),
+    });
+  }
+
+  #accept(batch: Batch, results: readonly Result[]): readonly Reply[] {
+    if (batch instanceof ReadBatch && !this.store.local) this.#sizeReadsBy(results[0]);
+    if (!results.some((result) => result instanceof Error)) return results as readonly Seen[];
+    return results.map((result) => (result instanceof Error ? this.#breaker.wrap(result) : result));
+  }
+
+  /** Shrinks read batches at once when records are large, and lets them grow back step by step. */
+  #sizeReadsBy(sample: Result | undefined): void {
+    if (sample instanceof Error || !sample?.data) return;
+    const fitting = Math.ceil(BATCH_CHARACTERS / sample.data.length);
+    this.#readsPerBatch = Math.min(fitting, this.#readsPerBatch * 2, this.store.maxBatch);
+  }
+
+  #settle(batch: Batch, replies: readonly Reply[]): void {
+    this.#inFlight.delete(batch);
+    batch.settle(replies);
+    if (this.#waiting.size > 0) this.#flushSoon();
+  }
+}
+
+function seenIn(reply: Reply): Seen {
+  if (reply instanceof StoreError) throw reply;
+  return reply;
+}
+
+function replyOf(batch: Batch): Promise<Seen> {
+  const { slot } = batch;
+  return batch.replies.then((replies) => seenIn(replies[slot] as Reply));
+}

@@ -1,0 +1,113 @@
+import { LRUCache } from 'lru-cache';
+
+export interface LocalRecord {
+  readonly data: string;
+  readonly stamp: string;
+  readonly writtenAt: number;
+  readonly expiresAt: number;
+  readonly guarded: boolean;
+}
+
+export interface RecordLimits {
+  readonly maxEntries: number;
+  readonly maxBytes: number;
+}
+
+const SWEEP_INTERVAL_MS = 1000;
+/** Bounds the pause that one sweep causes. */
+const RECORDS_PER_SWEEP = 20_000;
+const OVERHEAD_BYTES = 200;
+
+const sizeOf = (record: LocalRecord, name: string): number =>
+  record.data.length + name.length + OVERHEAD_BYTES;
+
+/** A bounded table of expiring records. Ordinary records are evicted when it is full; durable ones never. */
+export class RecordTable {
+  readonly #limits: RecordLimits;
+  readonly #evictable: LRUCache<string, LocalRecord>;
+  readonly #durable = new Map<string, LocalRecord>();
+  #durableBytes = 0;
+  #unswept: string[] = [];
+  #sweepDue = false;
+
+  constructor(limits: RecordLimits) {
+    this.#limits = limits;
+    // Given `max`, the LRU allocates room for all of it up front, so the count is held in `set`.
+    this.#evictable = new LRUCache({ maxSize: limits.maxBytes, sizeCalculation: sizeOf });
+  }
+
+  get size(): number {
+    return this.#evictable.size + this.#durable.size;
+  }
+
+  names(): string[] {
+    return [...this.#evictable.keys(), ...this.#durable.keys()];
+  }
+
+  get(name: string, now: number): LocalRecord | undefined {
+    const record = this.#evictable.get(name) ?? this.#durable.get(name);
+    if (!record || record.expiresAt > now) return record;
+    this.delete(name);
+    return undefined;
+  }
+
+  /** False, with nothing changed, if there is no room for another durable record. */
+  set(name: string, record: LocalRecord, durable: boolean): boolean {
+    if (durable && !this.#hasRoom(name, record)) return false;
+    this.#deleteDurable(name);
+    if (durable) {
+      this.#evictable.delete(name);
+      this.#durable.set(name, record);
+      this.#durableBytes += sizeOf(record, name);
+    } else {
+      this.#evictable.set(name, record);
+      if (this.#evictable.size > this.#limits.maxEntries) this.#evictable.pop();
+    }
+    this.#sweepLater();
+    return true;
+  }
+
+  delete(name: string): void {
+    if (!this.#evictable.delete(name)) this.#deleteDurable(name);
+  }
+
+  #deleteDurable(name: string): void {
+    const record = this.#durable.get(name);
+    if (!record) return;
+    this.#durable.delete(name);
+    this.#durableBytes -= sizeOf(record, name);
+  }
+
+  #hasRoom(name: string, record: LocalRecord): boolean {
+    const old = this.#durable.get(name);
+    const bytes = this.#durableBytes + sizeOf(record, name) - (old ? sizeOf(old, name) : 0);
+    return (
+      bytes <= this.#limits.maxBytes && (old !== undefined || this.#durable.size < this.#limits.maxEntries)
+    );
+  }
+
+  #sweepLater(): void {
+    if (this.#sweepDue || this.size === 0) return;
+    this.#sweepDue = true;
+    RecordTable.#scheduleSweep(new WeakRef(this));
+  }
+
+  /** The timer holds the table weakly, so that a dropped cache is collected. */
+  static #scheduleSweep(reference: WeakRef<RecordTable>): void {
+    setTimeout(() => {
+      const table = reference.deref();
+      if (table) table.#sweep();
+    }, SWEEP_INTERVAL_MS).unref();
+  }
+
+  #sweep(): void {
+    const now = Date.now();
+    if (this.#unswept.length === 0) this.#unswept = this.names();
+    for (const name of this.#unswept.splice(-RECORDS_PER_SWEEP)) {
+      const record = this.#evictable.peek(name) ?? this.#durable.get(name);
+      if (record && record.expiresAt <= now) this.delete(name);
+    }
+    this.#sweepDue = false;
+    this.#sweepLater();
+  }
+}

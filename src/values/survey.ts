@@ -1,0 +1,128 @@
+import { ValueError } from '../errors.ts';
+import type { ValueType } from './types.ts';
+
+/** Deeper than this, a value is taken to contain itself. */
+const MAX_DEPTH = 256;
+const PATH_STEPS_SHOWN = 12;
+
+export type Path = (string | number)[];
+
+/** What a value needs beyond JSON. */
+export interface Survey {
+  /** It holds something other than JSON and valid dates. */
+  rich: boolean;
+  /** Where its dates are. */
+  readonly dates: Path[];
+}
+
+const TYPED_ARRAY: unknown = Object.getPrototypeOf(Uint8Array);
+
+/** Walks a value, and refuses what would not come back as it went in. */
+export function survey(value: unknown, types: readonly ValueType[], key: string): Survey {
+  const surveyor = new Surveyor(types, key);
+  surveyor.visit(value);
+  return surveyor;
+}
+
+class Surveyor implements Survey {
+  rich = false;
+  readonly dates: Path[] = [];
+  readonly #path: Path = [];
+  readonly #types: readonly ValueType[];
+  readonly #key: string;
+
+  constructor(types: readonly ValueType[], key: string) {
+    this.#types = types;
+    this.#key = key;
+  }
+
+  visit(value: unknown): void {
+    if (typeof value === 'string' || typeof value === 'boolean' || value === null) return;
+    if (typeof value === 'number') this.rich ||= !Number.isFinite(value) || Object.is(value, -0);
+    else if (typeof value === 'object') this.#visitObject(value);
+    else if (typeof value === 'bigint' || value === undefined) this.rich = true;
+    else this.#refuse(`a ${typeof value}`);
+  }
+
+  #visitChild(step: string | number, child: unknown): void {
+    if (typeof child === 'string') return;
+    if (this.#path.push(step) > MAX_DEPTH) this.#refuse(`circular, or nested more than ${MAX_DEPTH} deep`);
+    this.visit(child);
+    this.#path.pop();
+  }
+
+  #visitObject(value: object): void {
+    const type = this.#types.length > 0 ? this.#types.find((candidate) => candidate.is(value)) : undefined;
+    const prototype: object | null = Object.getPrototypeOf(value);
+    if (type) {
+      this.rich = true;
+      this.#visitChild('(encoded)', type.encode(value));
+    } else if (prototype === Object.prototype) {
+      this.#visitFields(value);
+    } else if (prototype === Array.prototype) {
+      this.#visitItems(value as unknown[]);
+    } else {
+      this.#visitBuiltIn(value, prototype);
+    }
+  }
+
+  #visitFields(value: object): void {
+    for (const field of Object.keys(value))
+      this.#visitChild(field, (value as Record<string, unknown>)[field]);
+    for (const symbol of Object.getOwnPropertySymbols(value)) {
+      if (Object.prototype.propertyIsEnumerable.call(value, symbol))
+        this.#refuse('an object with a symbol key');
+    }
+  }
+
+  #visitItems(items: readonly unknown[]): void {
+    for (let index = 0; index < items.length; index++) this.#visitChild(index, items[index]);
+  }
+
+  /** Built-ins are known by name, since a test runner's sandbox has its own `Object` and `Date`. */
+  #visitBuiltIn(value: object, prototype: object | null): void {
+    const kind = prototype === null ? 'Object' : builtInName(value, prototype);
+    if (kind === 'Date' && !Number.isNaN((value as Date).getTime())) {
+      this.dates.push([...this.#path]);
+      return;
+    }
+    this.rich ||= prototype === null || (kind !== 'Object' && kind !== 'Array');
+    if (kind === 'Object') this.#visitFields(value);
+    else if (kind === 'Array') this.#visitItems(value as unknown[]);
+    else if (kind === 'Set') this.#visitItems([...(value as Set<unknown>)]);
+    else if (kind === 'Map') this.#visitEntries(value as Map<unknown, unknown>);
+    else if (kind !== 'Date' && !isBytes(value)) {
+      this.#refuse(`an instance of ${value.constructor?.name || 'a class'}`, ' Register it in types.');
+    }
+  }
+
+  #visitEntries(map: Map<unknown, unknown>): void {
+    for (const [key, item] of map) {
+      this.#visitChild('(key)', key);
+      this.#visitChild(typeof key === 'object' ? '(item)' : String(key), item);
+    }
+  }
+
+  #refuse(what: string, advice = ''): never {
+    const steps = this.#path.slice(0, PATH_STEPS_SHOWN);
+    const path = `value${steps.map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`)).join('')}`;
+    const message = `The value cannot be stored: ${path} is ${what}.${advice}`;
+    throw new ValueError('UNSUPPORTED_VALUE', message, { key: this.#key, path });
+  }
+}
+
+/** The name of the built-in class that `value` is a direct instance of. */
+function builtInName(value: object, prototype: object): string | undefined {
+  const name = Object.prototype.toString.call(value).slice('[object '.length, -1);
+  // Fake timers replace Date with a subclass.
+  if (name === 'Date' && value instanceof Date && value.constructor === Date) return name;
+  return Object.hasOwn(prototype, 'constructor') && prototype.constructor.name === name ? name : undefined;
+}
+
+function isBytes(value: object): boolean {
+  if (!ArrayBuffer.isView(value)) return false;
+  return (
+    Buffer.isBuffer(value) ||
+    Object.getPrototypeOf(value.constructor).name === (TYPED_ARRAY as () => void).name
+  );
+}
