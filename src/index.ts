@@ -1,3 +1,5 @@
+export { LeaseCache } from './cache/lease-cache.ts';
+export type * from './cache/types.ts';
 export type { ErrorHandler } from './common/reporter.ts';
 export {
   ArgumentError,
@@ -27,4 +29,5 @@ export type {
 export { ABSENT, UNGUARDED } from './store/contract.ts';
 export type { StoreOptions } from './store/store-options.ts';
 export { type MemoryStore, type MemoryStoreOptions, memoryStore } from './stores/in-process/store.ts';
+export { type RedisStoreOptions, redisStore } from './stores/redis/store.ts';
 export type { ValueType, ValueTypes } from './values/types.ts';

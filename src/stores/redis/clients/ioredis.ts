@@ -1,0 +1,76 @@
+import { anyNode, type Driver, type Link, type LinkEvents, prefixText } from '../driver.ts';
+
+/** ioredis or its fork iovalkey: one node, Sentinel or Cluster. */
+export interface IoClient {
+  readonly status: string;
+  readonly isCluster: boolean;
+  readonly manuallyClosing?: boolean;
+  readonly options: { readonly keyPrefix?: string | Buffer; readonly enableAutoPipelining?: boolean };
+  call(command: string, args: string[]): Promise<unknown>;
+  sendCommand(command: unknown): unknown;
+  nodes(role: 'master'): IoClient[];
+  duplicate(overrides: object): IoClient;
+  connect(): Promise<void>;
+  disconnect(): void;
+  subscribe(channel: string): Promise<unknown>;
+  unsubscribe(channel: string): Promise<unknown>;
+  on(event: string, listener: (...args: never[]) => void): unknown;
+}
+
+const LIVE_STATUSES = ['connecting', 'connect', 'ready'];
+
+/** The link never reconnects by itself: these clients say "ready" before they have subscribed again. */
+const LINK_OPTIONS = {
+  lazyConnect: true,
+  retryStrategy: null,
+  sentinelRetryStrategy: null,
+  enableReadyCheck: false,
+  enableAutoPipelining: false,
+  enableOfflineQueue: true,
+  disconnectTimeout: 0,
+  socketTimeout: undefined,
+};
+
+export function isIoClient(client: Partial<IoClient>): client is IoClient {
+  return typeof client.call === 'function' && typeof client.duplicate === 'function' && 'status' in client;
+}
+
+export function ioDriver(client: IoClient): Driver {
+  const caller = client.isCluster && client.options.enableAutoPipelining ? unpipelined(client) : client;
+  return {
+    keyPrefix: prefixText(client.options.keyPrefix),
+    isCluster: client.isCluster,
+    // A client that is closed between two attempts to reconnect may never reach "end".
+    isClosed: () =>
+      client.status === 'end' || (client.manuallyClosing === true && !LIVE_STATUSES.includes(client.status)),
+    evaluate: (command, script, keys, args) =>
+      caller.call(command, [script, String(keys.length)].concat(keys, args)),
+    sendToPrimary: client.isCluster ? undefined : (command, args) => client.call(command, args),
+    createLink: (events) => createLink(client, events),
+  };
+}
+
+/** Auto-pipelining picks a cluster node by a command's first argument, which for a script is no key. */
+function unpipelined(client: IoClient): Pick<IoClient, 'call'> {
+  const view = {
+    options: { ...client.options, enableAutoPipelining: false },
+    sendCommand: (command: unknown) => client.sendCommand(command),
+    call: client.call,
+  };
+  return view;
+}
+
+async function createLink(client: IoClient, events: LinkEvents): Promise<Link> {
+  // A cluster client learns its nodes by connecting, which a lazy one does at its first command.
+  if (client.isCluster && client.status !== 'ready') await client.call('ping', []);
+  const link = (client.isCluster ? anyNode(client.nodes('master')) : client).duplicate(LINK_OPTIONS);
+  link.on('message', events.message);
+  link.on('error', events.lost);
+  link.on('end', () => events.lost(new Error('the subscriber connection was closed.')));
+  return {
+    connect: () => link.connect(),
+    subscribe: (channel) => link.subscribe(channel),
+    unsubscribe: (channel) => link.unsubscribe(channel),
+    close: () => link.disconnect(),
+  };
+}

@@ -1,0 +1,81 @@
+import { anyNode, type Driver, type Link, type LinkEvents, prefixText } from '../driver.ts';
+
+/** A node-redis client, pool, Sentinel client or Cluster client. */
+export interface NodeRedisClient {
+  readonly isOpen: boolean;
+  readonly _keyPrefix?: string | Buffer;
+  readonly options?: { readonly socket?: object };
+  /** Only on a cluster. */
+  readonly masters?: readonly unknown[];
+  nodeClient(node: unknown): NodeRedisClient | Promise<NodeRedisClient>;
+  /** Only with Sentinel. */
+  readonly getMasterNode?: unknown;
+  /** Only on a pool. */
+  execute?<T>(task: (client: NodeRedisClient) => T): Promise<T>;
+  sendCommand(...args: unknown[]): Promise<unknown>;
+  duplicate(overrides: object): NodeRedisClient;
+  connect(): Promise<unknown>;
+  destroy(): unknown;
+  unref?(): void;
+  subscribe(channel: string, listener: (message: string, channel: string) => void): Promise<unknown>;
+  unsubscribe(channel: string): Promise<unknown>;
+  on(event: string, listener: (cause: unknown) => void): unknown;
+}
+
+/** Overrides what the client's own command options would do to our replies and their order. */
+const COMMAND_OPTIONS = { typeMapping: {}, asap: false };
+const NOT_CONNECTED = 'the node-redis client is closed, or was never connected. Await its connect() first.';
+
+export function isNodeRedisClient(client: Partial<NodeRedisClient>): client is NodeRedisClient {
+  const canLink = typeof client.duplicate === 'function' || typeof client.execute === 'function';
+  return canLink && typeof client.sendCommand === 'function' && typeof client.isOpen === 'boolean';
+}
+
+export function nodeRedisDriver(client: NodeRedisClient): Driver {
+  const keyPrefix = prefixText(client._keyPrefix);
+  const isCluster = 'masters' in client;
+  const send = (args: string[], key?: string): Promise<unknown> => {
+    if (!client.isOpen) return Promise.reject(new Error(NOT_CONNECTED));
+    // `false` says that the command is not read-only, which keeps it from replicas.
+    if (isCluster) return client.sendCommand(key, false, args, COMMAND_OPTIONS);
+    if (client.getMasterNode) return client.sendCommand(false, args, COMMAND_OPTIONS);
+    return client.sendCommand(args, COMMAND_OPTIONS);
+  };
+  return {
+    keyPrefix,
+    isCluster,
+    isClosed: () => !client.isOpen,
+    evaluate(command, script, names, args) {
+      // Unlike the typed methods, sendCommand adds no prefix.
+      const keys = keyPrefix ? names.map((name) => keyPrefix + name) : names;
+      return send([command, script, String(keys.length)].concat(keys, args), keys[0]);
+    },
+    sendToPrimary: isCluster ? undefined : (command, args) => send([command, ...args]),
+    createLink: async (events) => linkOver(await duplicate(client), events),
+  };
+}
+
+async function duplicate(client: NodeRedisClient): Promise<NodeRedisClient> {
+  if (client.masters) return duplicate(await client.nodeClient(anyNode(client.masters)));
+  if (client.execute) return client.execute(duplicate);
+  const plain = { clientSideCache: undefined, commandOptions: undefined };
+  if (client.getMasterNode) {
+    return client.duplicate({ ...plain, masterPoolSize: 1, replicaPoolSize: 0, maxCommandRediscovers: 0 });
+  }
+  const socket = { ...client.options?.socket, reconnectStrategy: false, socketTimeout: undefined };
+  return client.duplicate({ ...plain, socket, commandsQueueMaxLength: undefined });
+}
+
+function linkOver(link: NodeRedisClient, events: LinkEvents): Link {
+  const listener = (message: string, channel: string): void => events.message(channel, message);
+  link.on('error', events.lost);
+  link.unref?.();
+  const destroy = async (): Promise<unknown> => link.destroy();
+  return {
+    connect: () => link.connect(),
+    subscribe: (channel) => link.subscribe(channel, listener),
+    unsubscribe: (channel) => link.unsubscribe(channel),
+    // It fails only if the link is closed already.
+    close: () => void destroy().catch(() => {}),
+  };
+}

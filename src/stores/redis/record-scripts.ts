@@ -1,0 +1,130 @@
+import { ABSENT, UNGUARDED } from '../../store/contract.ts';
+import {
+  ENVELOPE_LENGTH,
+  INCARNATION_AT,
+  INCARNATION_LENGTH,
+  LUA_RECORD,
+  TOKEN_AT,
+  UNREADABLE,
+} from './envelope.ts';
+
+/** What the swap script says of one name. */
+export const Outcome = {
+  done: 'd',
+  /** Not the expected record: there is none. */
+  absent: 'a',
+  /** Not the expected record, or this request's own. It follows in the reply. */
+  found: 'r',
+  full: 'f',
+  infoDenied: 'i',
+} as const;
+
+/** `set` is false if the server is full. It says so only to a script that has not written yet. */
+const SET = `
+local function set(key, record, ttl)
+  local failure = redis.pcall('SET', key, record, 'PX', ttl).err
+  if failure and not string.find(failure, 'OOM ', 1, true) then error({ err = failure }) end
+  return not failure
+end`;
+
+/**
+ * ARGV, only to create: the start of the envelope, the data, the lifetime, and 'd' if durable.
+ * Replies with what each key holds ('' for another type), then the origin.
+ */
+export const READ: string = `${SET}
+local count, origin = #KEYS, incarnation .. micros
+local reply = redis.call('MGET', unpack(KEYS))
+local missing = {}
+for i = 1, count do
+  if not reply[i] then missing[#missing + 1] = KEYS[i] end
+end
+if #missing > 0 then
+  -- MGET passes over keys of other types in silence.
+  local otherTypes = redis.call('EXISTS', unpack(missing)) > 0
+  local record = ARGV[1] and (not unknown or ARGV[4] == 'd') and ARGV[1] .. origin .. ARGV[2]
+  for i = 1, count do
+    if not reply[i] then
+      if otherTypes and redis.call('EXISTS', KEYS[i]) == 1 then reply[i] = ''
+      elseif record and set(KEYS[i], record, ARGV[3]) then reply[i] = record
+      else record = false end
+    end
+  end
+end
+reply[count + 1] = origin
+return reply
+`;
+
+/**
+ * KEYS: the names, then perhaps a group. ARGV: the token, the number of names, then for each name the
+ * expected stamp, the mode and the data. A mode is '' to delete, else g or u, then d (durable) or -, then
+ * the lifetime. Names without arguments are unguarded deletes.
+ * Replies with the origin, 1 if the group is unwatched and the outcomes as one string, then what was found.
+ */
+export const SWAP: string = `${SET}
+local sub = string.sub
+local token, count, origin = ARGV[1], tonumber(ARGV[2]), incarnation .. micros
+local reply, outcomes, creates, replaces, deletes = { '' }, {}, {}, {}, {}
+
+-- Only envelopes are read, so that a large value costs no more than a small one.
+local heads, unseen = {}, redis.call('EXISTS', unpack(KEYS, 1, count))
+for i = 1, count do
+  if unseen == 0 then break end
+  local head = redis.pcall('GETRANGE', KEYS[i], '0', '${ENVELOPE_LENGTH}')
+  if head ~= '' then
+    if head.err and not string.find(head.err, 'WRONGTYPE', 1, true) then error(head) end
+    heads[i], unseen = head.err and '' or head, unseen - 1
+  end
+end
+for i = 1, unseen > 0 and count or 0 do
+  if not heads[i] and redis.call('EXISTS', KEYS[i]) == 1 then heads[i] = '' end
+end
+
+local function matches(head, expected, writes)
+  if not head then return expected == '${UNGUARDED}' or expected == '${ABSENT}' end
+  if expected == '${UNGUARDED}' and not writes and string.byte(head, 2) ~= 103 then return true end
+  if not string.find(head, '${LUA_RECORD}') then
+    return expected == '${UNGUARDED}' or expected == '${UNREADABLE}'
+  end
+  if expected == '${UNGUARDED}' then
+    -- A request that was sent twice must not write over itself.
+    return sub(head, 2, 2) == 'u' and sub(head, ${TOKEN_AT + 1}, ${INCARNATION_AT}) ~= token
+  end
+  local writer = sub(head, ${INCARNATION_AT + 1}, ${INCARNATION_AT + INCARNATION_LENGTH})
+  local inherited = not trusting and (unknown or writer ~= incarnation)
+  return expected == sub(head, 1, ${ENVELOPE_LENGTH}) .. (inherited and incarnation or '')
+end
+
+for i = 1, count do
+  local head, mode = heads[i], ARGV[3 * i + 1] or ''
+  local outcome = '${Outcome.done}'
+  if not matches(head, ARGV[3 * i] or '${UNGUARDED}', mode ~= '') then
+    outcome = head and '${Outcome.found}' or '${Outcome.absent}'
+    if head then reply[#reply + 1] = head == '' and '' or redis.call('GET', KEYS[i]) end
+  elseif mode == '' then
+    if head then deletes[#deletes + 1] = KEYS[i] end
+  elseif unknown and sub(mode, 2, 2) ~= 'd' then outcome = '${Outcome.infoDenied}'
+  elseif head then replaces[#replaces + 1] = i
+  else creates[#creates + 1] = i end
+  outcomes[i] = outcome
+end
+
+local function write(i)
+  local mode = ARGV[3 * i + 1]
+  return set(KEYS[i], '1' .. sub(mode, 1, 1) .. token .. origin .. ARGV[3 * i + 2], sub(mode, 3))
+end
+-- New records go first, while a full server still refuses them. A delete makes it accept a replacement.
+for _, i in ipairs(creates) do
+  if not write(i) then outcomes[i] = '${Outcome.full}' end
+end
+for _, i in ipairs(replaces) do
+  if not write(i) then
+    redis.call('DEL', KEYS[i])
+    if not write(i) then outcomes[i] = '${Outcome.full}' end
+  end
+end
+if #deletes > 0 then redis.call('DEL', unpack(deletes)) end
+
+local unwatched = #KEYS > count and redis.call('EXISTS', KEYS[count + 1]) == 0
+reply[1] = origin .. (unwatched and '1' or '0') .. table.concat(outcomes)
+return reply
+`;

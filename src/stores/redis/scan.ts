@@ -1,0 +1,77 @@
+import { createHash } from 'node:crypto';
+import type { ScanPage } from '../../store/contract.ts';
+import type { Driver } from './driver.ts';
+import { Script } from './script.ts';
+import { slotOf } from './slots.ts';
+
+const KEYS_PER_PAGE = '1000';
+
+/** Its key only steers it to a primary. With ARGV[4], it also gives that node's view of the cluster. */
+const SCAN = new Script(`
+local page = redis.call('SCAN', ARGV[1], 'MATCH', ARGV[2], 'COUNT', ARGV[3])
+if ARGV[4] then page[3] = redis.call('CLUSTER', 'NODES') end
+return page`);
+
+type Page = [cursor: string, keys: string[], nodes?: string];
+type SlotRange = readonly [first: number, last: number];
+
+/** One page of the names that start with `prefix`, without the client's `keyPrefix`. */
+export async function scan(driver: Driver, prefix: string, cursor: string | undefined): Promise<ScanPage> {
+  const pattern = `${(driver.keyPrefix + prefix).replace(/[\\*?[\]]/g, '\\$&')}*`;
+  const [next, keys] = await (driver.isCluster
+    ? scanCluster(driver, prefix, pattern, cursor)
+    : scanNode(driver, prefix, pattern, cursor ?? '0'));
+  const names = keys.map((key) => key.slice(driver.keyPrefix.length));
+  return { names, cursor: next === '0' ? undefined : next };
+}
+
+/** Outside a script where possible, since a proxy spreads only a plain SCAN over its shards. */
+function scanNode(driver: Driver, prefix: string, pattern: string, cursor: string): Promise<Page> {
+  if (!driver.sendToPrimary) return SCAN.run(driver, [prefix], [cursor, pattern, KEYS_PER_PAGE]);
+  return driver.sendToPrimary('SCAN', [cursor, 'MATCH', pattern, 'COUNT', KEYS_PER_PAGE]) as Promise<Page>;
+}
+
+/**
+ * Goes round the shards, starting with the one that owns the name `prefix`. The cursor holds the node's
+ * own cursor, the ending of a name that leads to the node, and a digest of the layout.
+ */
+async function scanCluster(driver: Driver, prefix: string, pattern: string, cursor = '0::'): Promise<Page> {
+  const [position = '', ending = '', layout] = cursor.split(':');
+  const args = [position, pattern, KEYS_PER_PAGE, 'nodes'];
+  const [next, keys, nodes = ''] = await SCAN.run<Page>(driver, [prefix + ending], args);
+  const shards = shardsIn(nodes);
+  const digest = createHash('sha1').update(JSON.stringify(shards)).digest('base64url');
+  // A key could move from a node that is still to be scanned to one that has been.
+  if (/\[\d+-[<>]-/.test(nodes) || (layout && layout !== digest)) {
+    throw new Error('slots are moving between nodes, so a scan could miss keys. Try again after resharding.');
+  }
+  if (next !== '0') return [`${next}:${ending}:${digest}`, keys];
+
+  const shardOf = (end: string): number => {
+    const slot = slotOf(driver.keyPrefix + prefix + end);
+    return shards.findIndex((ranges) => ranges.some(([first, last]) => first <= slot && slot <= last));
+  };
+  const following = (shardOf(ending) + 1) % shards.length;
+  const hasHashTag = /^[^{]*\{[^}]+\}/.test(driver.keyPrefix);
+  if (hasHashTag || following === shardOf('')) return ['0', keys];
+  // Every slot is reached by some number below a million.
+  let attempt = 0;
+  while (shardOf(String(attempt)) !== following) attempt++;
+  return [`0:${attempt}:${digest}`, keys];
+}
+
+/** The slots of each shard in a CLUSTER NODES reply, in an order that every node agrees on. */
+function shardsIn(nodes: string): SlotRange[][] {
+  const rangesIn = (line: string): SlotRange[] =>
+    line
+      .split(' ')
+      .slice(8)
+      .filter((field) => /^\d/.test(field))
+      .map((field) => field.split('-').map(Number))
+      .map(([first = 0, last = first]) => [first, last]);
+  return nodes
+    .split('\n')
+    .map(rangesIn)
+    .filter((ranges) => ranges.length > 0)
+    .sort((a, b) => (a[0] as SlotRange)[0] - (b[0] as SlotRange)[0]);
+}
