@@ -75,6 +75,19 @@ export class Gateway {
     return replyOf(this.queueRead(name, create));
   }
 
+  /** A reply for each name. Never rejects. */
+  readAll(names: readonly string[]): Promise<readonly Reply[]> {
+    const places = names.map((name) => {
+      const batch = this.queueRead(name);
+      return { batch, slot: batch.slot };
+    });
+    const batch = places[0]?.batch;
+    if (batch && batch === places.at(-1)?.batch) {
+      return batch.replies.then((replies) => places.map(({ slot }) => replies[slot] as Reply));
+    }
+    return Promise.all(places.map(async ({ batch, slot }) => (await batch.replies)[slot] as Reply));
+  }
+
   /** Rejects with a `StoreError`, after which the swap may or may not have happened. */
   swap(swap: Swap): Promise<Seen> {
     return replyOf(this.queueSwap(swap));
@@ -82,9 +95,9 @@ export class Gateway {
 
   /**
    * Compare-and-set until it lands. `plan` turns what was last seen into a swap, or into `undefined` to
-   * stop. Resolves with the last thing seen.
+   * stop. Resolves with the last thing seen, after calling `landed` if the last swap was carried out.
    */
-  async update(first: Seen, plan: (seen: Seen) => Swap | undefined): Promise<Seen> {
+  async update(first: Seen, plan: (seen: Seen) => Swap | undefined, landed?: () => void): Promise<Seen> {
     let seen = first;
     for (let attempt = 1; ; attempt++) {
       const swap = plan(seen);
@@ -92,7 +105,10 @@ export class Gateway {
       const batch = this.queueSwap(swap);
       const { slot } = batch;
       seen = seenIn((await batch.replies)[slot] as Reply);
-      if (seen.wrote) return seen;
+      if (seen.wrote) {
+        landed?.();
+        return seen;
+      }
       if (attempt === MAX_SWAP_ATTEMPTS) {
         throw new StoreError('STORE_CONTENDED', `A record changed under ${attempt} attempts to update it.`);
       }
@@ -114,10 +130,10 @@ export class Gateway {
     return this.#breaker.wrap(cause);
   }
 
-  /** Whether the store takes a record this large. */
-  fits(data: string): boolean {
-    const { maxDataBytes } = this.store;
-    return data.length * 3 <= maxDataBytes || Buffer.byteLength(data) <= maxDataBytes;
+  /** Whether the store takes a record this large, with `reservedBytes` to spare. */
+  fits(data: string, reservedBytes = 0): boolean {
+    const roomBytes = this.store.maxDataBytes - reservedBytes;
+    return data.length * 3 <= roomBytes || Buffer.byteLength(data) <= roomBytes;
   }
 
   /** Resolves once every read and swap made so far has its reply. */

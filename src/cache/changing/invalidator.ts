@@ -1,0 +1,107 @@
+import { UnsupportedError } from '../../errors.ts';
+import type { ScanPage, Seen } from '../../store/contract.ts';
+import { UNSEEN } from '../entries.ts';
+import {
+  type Change,
+  invalidate,
+  invalidateKeepingStale,
+  mergeChanges,
+  UNVERSIONED,
+} from '../entry/change-rules.ts';
+import type { Parts } from '../parts.ts';
+import { Owed } from './owed.ts';
+
+/** For a retry, which has only what is owed to say. */
+const NOTHING_NEW: Change = { version: undefined, unversioned: false };
+
+/** Invalidates keys, tags and the whole prefix: first in the store, then in every memory tier. */
+export class Invalidator {
+  readonly owed: Owed;
+  readonly #parts: Parts;
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+    this.owed = new Owed(parts, {
+      keys: (keys) => this.keys(keys, NOTHING_NEW),
+      tags: (tags) => this.tags(tags),
+      everything: () => this.everything(),
+    });
+  }
+
+  async keys(keys: readonly string[], change: Change): Promise<void> {
+    const paid = this.owed.paying('keys', keys);
+    try {
+      const results =
+        keys.length === 1
+          ? [await this.#drop(keys[0] as string, change)]
+          : await Promise.all(keys.map((key) => this.#drop(key, change)));
+      if (mayBeWatched(results)) await this.#parts.announcer.announce({ keys });
+      paid?.();
+    } catch (error) {
+      this.owed.addKeys(keys, change);
+      throw error;
+    }
+  }
+
+  async tags(tags: readonly string[]): Promise<void> {
+    const { settings, groupChanges, announcer } = this.#parts;
+    const paid = this.owed.paying('tags', tags);
+    try {
+      if (settings.versioned) await groupChanges.noteTags(tags);
+      const results = await Promise.all(tags.map((tag) => this.#parts.tags.invalidate(tag)));
+      if (mayBeWatched(results)) await announcer.announce({ tags });
+      paid?.();
+    } catch (error) {
+      this.owed.addTags(tags);
+      throw error;
+    }
+  }
+
+  async everything(): Promise<void> {
+    const { settings, gateway, entries, groupChanges, announcer } = this.#parts;
+    const scan = settings.store.scan?.bind(settings.store);
+    if (!scan) {
+      const advice = 'Give every entry one tag, and call invalidateTags with it.';
+      throw new UnsupportedError(
+        `clear() needs a scan, which the ${settings.store.label} store lacks. ${advice}`,
+      );
+    }
+    const paid = this.owed.paying('everything');
+    const drop = (name: string): Promise<Seen> =>
+      entries.update(name, UNSEEN, (entry, now) => invalidate(entry, now, UNVERSIONED, settings));
+    try {
+      await groupChanges.noteClear();
+      let cursor: string | undefined;
+      do {
+        const page: ScanPage = await gateway.call(entries.space, () => scan(entries.space, cursor));
+        await Promise.all(page.names.map(drop));
+        cursor = page.cursor;
+      } while (cursor !== undefined);
+      await announcer.announce({ everything: true });
+      paid?.();
+    } catch (error) {
+      this.owed.addEverything();
+      throw error;
+    }
+  }
+
+  #drop(key: string, given: Change): Promise<Seen> {
+    const { settings, gateway, entries } = this.#parts;
+    const name = entries.nameOf(key);
+    const owed = this.owed.changeOf(key);
+    const change = owed ? mergeChanges(given, owed) : given;
+    // A late retry keeps no stale copy, which would outlive `staleMs` as the caller counts it.
+    const rule = settings.staleMs > 0 && !owed ? invalidateKeepingStale : invalidate;
+    const apply = (seen: Seen): Promise<Seen> =>
+      entries.update(name, seen, (entry, now) => {
+        entries.reportMismatch(entry);
+        return rule(entry, now, change, settings);
+      });
+    return rule === invalidate ? apply(UNSEEN) : gateway.read(name).then(apply);
+  }
+}
+
+/** False only if the store saw, as it made each change, that no memory tier exists. */
+export function mayBeWatched(results: readonly Seen[]): boolean {
+  return results.some((seen) => !(seen.wrote && seen.unwatched));
+}

@@ -1,0 +1,159 @@
+import { checkKeys } from '../../common/checks.ts';
+import type { Timer } from '../../common/runtime.ts';
+import { randomToken } from '../../common/token.ts';
+import { ArgumentError, LeaseLostError } from '../../errors.ts';
+import type { Seen } from '../../store/contract.ts';
+import { type Rule, UNSEEN } from '../entries.ts';
+import { beginWrite, endWrite, UNVERSIONED } from '../entry/change-rules.ts';
+import type { Parts } from '../parts.ts';
+import type { WriteContext } from '../types.ts';
+import { mayBeWatched } from './invalidator.ts';
+import type { Owed } from './owed.ts';
+
+/** The writer is told that its lease is lost when this share of it has passed without a renewal. */
+const TRUSTED_SHARE = 0.9;
+
+/** Runs changes under write leases. */
+export class WriteLeases {
+  readonly #parts: Parts;
+  readonly #owed: Owed;
+  /** The last update of each key. They take turns, so writers of a hot key do not fight each other. */
+  readonly #tails = new Map<string, Promise<unknown>>();
+
+  constructor(parts: Parts, owed: Owed) {
+    this.#parts = parts;
+    this.#owed = owed;
+  }
+
+  async write<T>(
+    keys: readonly string[],
+    change: (context: WriteContext) => T | PromiseLike<T>,
+    proceed: boolean,
+  ): Promise<T> {
+    const { reporter } = this.#parts.settings;
+    const lease = new WriteLease(this.#parts, (key, rule) => this.#update(key, rule), proceed);
+    let changing = false;
+    try {
+      await lease.add(keys);
+      changing = true;
+      return await change({
+        add: async (more) => lease.add(checkKeys(more)),
+        get signal(): AbortSignal {
+          return lease.signal;
+        },
+      });
+    } finally {
+      // A change that threw may still have committed, so it is invalidated too.
+      await lease.end().catch((error) => {
+        if (changing) this.#owed.addKeys([...lease.keys], UNVERSIONED);
+        if (changing) reporter.report(error);
+      });
+    }
+  }
+
+  #update(key: string, rule: Rule): Promise<Seen> {
+    const { entries } = this.#parts;
+    const apply = (): Promise<Seen> => entries.update(entries.nameOf(key), UNSEEN, rule);
+    const updated = this.#tails.get(key)?.then(apply) ?? apply();
+    const forget = (): boolean => this.#tails.get(key) === tail && this.#tails.delete(key);
+    const tail: Promise<unknown> = updated.then(forget, forget);
+    this.#tails.set(key, tail);
+    return updated;
+  }
+}
+
+/** One change's write lease on its keys, renewed until it ends. */
+class WriteLease {
+  readonly keys = new Set<string>();
+  readonly #id = randomToken();
+  readonly #parts: Parts;
+  readonly #update: (key: string, rule: Rule) => Promise<Seen>;
+  readonly #proceed: boolean;
+  #abort: AbortController | undefined;
+  #renewal: Timer;
+  #expiry: Timer;
+  #ended = false;
+
+  constructor(parts: Parts, update: (key: string, rule: Rule) => Promise<Seen>, proceed: boolean) {
+    this.#parts = parts;
+    this.#update = update;
+    this.#proceed = proceed;
+    this.#renewal = this.#renewLater();
+    this.#expiry = this.#expireAfter(0);
+  }
+
+  get signal(): AbortSignal {
+    this.#abort ??= new AbortController();
+    return this.#abort.signal;
+  }
+
+  /** Resolves once nothing is cached for the keys, in the store or in any memory tier. */
+  async add(keys: readonly string[]): Promise<void> {
+    if (this.#ended)
+      throw new ArgumentError('add() was called after its write had ended. Await it inside change.');
+    const { settings } = this.#parts;
+    for (const key of keys) this.keys.add(key);
+    try {
+      await this.#everywhere(keys, (entry, now) => beginWrite(entry, now, this.#id, settings));
+    } catch (error) {
+      if (!this.#proceed) throw error;
+      settings.reporter.report(error);
+    }
+  }
+
+  end(): Promise<void> {
+    const { settings } = this.#parts;
+    this.#ended = true;
+    this.#renewal.cancel();
+    this.#expiry.cancel();
+    return this.#everywhere([...this.keys], (entry, now) => endWrite(entry, now, this.#id, settings));
+  }
+
+  async #everywhere(keys: readonly string[], rule: Rule): Promise<void> {
+    const results = await Promise.all(keys.map((key) => this.#update(key, rule)));
+    if (mayBeWatched(results)) await this.#parts.announcer.announce({ keys });
+  }
+
+  #renewLater(): Timer {
+    const { runtime, leaseMs } = this.#parts.settings;
+    return runtime.inBackground(Math.ceil(leaseMs / 3), () => void this.#renew());
+  }
+
+  #expireAfter(elapsedMs: number): Timer {
+    const { runtime, leaseMs } = this.#parts.settings;
+    return runtime.inBackground(Math.max(0, leaseMs * TRUSTED_SHARE - elapsedMs), () => this.#lose());
+  }
+
+  async #renew(): Promise<void> {
+    const { settings, announcer } = this.#parts;
+    const askedAt = settings.runtime.monotonic();
+    const lapsed = new Set<string>();
+    const renewOne = (key: string): Promise<Seen> =>
+      this.#update(key, (entry, now) => {
+        if (entry.writers?.some((writer) => writer.id === this.#id)) lapsed.delete(key);
+        else lapsed.add(key);
+        return beginWrite(entry, now, this.#id, settings);
+      });
+    try {
+      await Promise.all([...this.keys].map(renewOne));
+      if (this.#ended) return;
+      this.#expiry.cancel();
+      this.#expiry = this.#expireAfter(settings.runtime.monotonic() - askedAt);
+      if (lapsed.size > 0) {
+        // Values may have been cached during the lapse. The store has now dropped them; memory has not.
+        this.#lose();
+        announcer.announce({ keys: [...lapsed] })?.catch((error) => settings.reporter.report(error));
+      }
+    } catch (error) {
+      settings.reporter.report(error);
+    }
+    if (!this.#ended) this.#renewal = this.#renewLater();
+  }
+
+  /** A writer that chose to proceed without the store has accepted what the signal warns of. */
+  #lose(): void {
+    if (this.#proceed || this.keys.size === 0) return;
+    this.#abort ??= new AbortController();
+    this.#abort.abort(new LeaseLostError('The write lease was lost while the change was running.'));
+  }
+}

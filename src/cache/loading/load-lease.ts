@@ -1,0 +1,147 @@
+import type { Seen } from '../../store/contract.ts';
+import { checkEntryTags } from '../call-options.ts';
+import type { Rule } from '../entries.ts';
+import { hasTag, mergeTags, NO_TAGS, type TagVersions, type Value, type Version } from '../entry/entry.ts';
+import { fill, holds, releaseLease, renewLease, tagLease } from '../entry/lease-rules.ts';
+import type { Parts } from '../parts.ts';
+import type { Loaded } from './load.ts';
+
+/** A load lease that this process was granted. Store failures are reported here, and end in "not cached". */
+export class LoadLease {
+  readonly name: string;
+  readonly id: string;
+  /** The tags that the load was started with. */
+  readonly firstTags: readonly string[];
+  tags: TagVersions = NO_TAGS;
+  /** Why it can no longer be filled, or joined. */
+  ended: Loaded['source'] | undefined;
+  /** Called when it runs out, so that readers who joined the load may take over. */
+  onExpiry: Set<() => void> | undefined;
+  /** Settles when every `addTags` so far has. */
+  tagging: Promise<unknown> | undefined;
+  readonly #parts: Parts;
+  readonly #askedAt: number;
+  #validUntil: number;
+  #seen: Seen;
+  #renewing = false;
+  #released: Promise<void> | undefined;
+
+  /** `askedAt`: when the request that was granted the lease left, on the monotonic clock. */
+  constructor(parts: Parts, name: string, granted: Seen, askedAt: number, firstTags: readonly string[]) {
+    this.name = name;
+    this.id = granted.stamp;
+    this.firstTags = firstTags;
+    this.#parts = parts;
+    this.#seen = granted;
+    this.#askedAt = askedAt;
+    this.#validUntil = askedAt + parts.settings.leaseMs;
+  }
+
+  /** Checked at use, since a paused process runs other code before its timers fire. */
+  isLive(now: number): boolean {
+    if (!this.ended && now >= this.#validUntil) {
+      void this.release();
+      for (const listener of this.onExpiry ?? []) listener();
+    }
+    return !this.ended;
+  }
+
+  /** Renews once a third of the lease has passed, up to `maxLoadMs`. */
+  maintain(now: number): void {
+    const { leaseMs, maxLoadMs } = this.#parts.settings;
+    const lastMoment = this.#askedAt + maxLoadMs;
+    const due = this.#validUntil - now <= (leaseMs * 2) / 3 && this.#validUntil < lastMoment;
+    if (this.isLive(now) && due && !this.#renewing)
+      void this.#renew(now, Math.min(leaseMs, Math.ceil(lastMoment - now)));
+  }
+
+  /** Resolves, once other readers can see the tags on the lease, with whether one has recently changed. */
+  addTags(tags: readonly string[]): Promise<boolean> {
+    const fresh = tags.filter((tag) => !hasTag(this.tags, tag));
+    const pinned = this.#pin(fresh);
+    this.tagging = Promise.all([this.tagging, pinned]);
+    // The limit is enforced when the load ends too, for a loader that swallows this rejection.
+    this.tagging.catch(() => undefined);
+    return pinned;
+  }
+
+  /** Resolves with whether the value was cached. If not, `ended` says why. */
+  async fill(value: Value, version: Version | undefined): Promise<boolean> {
+    const { settings, tags, entries } = this.#parts;
+    let stored = false;
+    try {
+      // A fill under dead tags would never be served, but its caller would be told that it was cached.
+      if (this.tags.length > 0 && !(await tags.keepAlive(this.tags, value.freshMs + value.graceMs))) {
+        await this.release();
+      }
+      if (!this.isLive(settings.runtime.monotonic())) return false;
+      let held = false;
+      await entries.update(this.name, this.#seen, (entry) => {
+        const next = fill(entry, this.id, value, version, settings);
+        held = next !== undefined;
+        stored = next?.value === value;
+        return next;
+      });
+      this.ended = stored ? 'filled' : held ? 'uncached' : 'lost';
+      return stored;
+    } catch (error) {
+      this.#fail(error);
+      return false;
+    }
+  }
+
+  /** Never rejects: a lease that cannot be released runs out. */
+  release(why: Loaded['source'] = 'lost'): Promise<void> {
+    const { settings } = this.#parts;
+    this.ended ??= why;
+    this.#released ??= this.#apply((entry) => releaseLease(entry, this.id, settings)).then(
+      () => undefined,
+      (error) => settings.reporter.report(error),
+    );
+    return this.#released;
+  }
+
+  async #pin(tags: readonly string[]): Promise<boolean> {
+    const lagging = this.#parts.settings.replicaLagMs > 0;
+    if (tags.length === 0) return false;
+    if (this.ended) return lagging;
+    let recentlyChanged = lagging;
+    try {
+      const pinned = await this.#parts.tags.pin(tags);
+      this.tags = mergeTags(this.tags, pinned.versions);
+      await this.#apply((entry) => tagLease(entry, this.id, pinned.versions));
+      recentlyChanged = pinned.recentlyChanged;
+    } catch (error) {
+      this.#fail(error);
+    }
+    checkEntryTags(this.tags.map(([tag]) => tag));
+    return recentlyChanged;
+  }
+
+  async #renew(now: number, forMs: number): Promise<void> {
+    const { settings, tags } = this.#parts;
+    this.#renewing = true;
+    try {
+      await this.#apply((entry) => (this.ended ? undefined : renewLease(entry, this.id, forMs)));
+      this.#validUntil = now + forMs;
+      if (this.tags.length > 0 && !this.ended && !(await tags.keepAlive(this.tags, forMs)))
+        await this.release();
+    } catch (error) {
+      // There may be time for another attempt.
+      settings.reporter.report(error);
+    }
+    this.#renewing = false;
+  }
+
+  async #apply(rule: Rule): Promise<void> {
+    this.#seen = await this.#parts.entries.update(this.name, this.#seen, (entry, now, seen) => {
+      if (!holds(entry, this.id)) this.ended ??= 'lost';
+      return rule(entry, now, seen);
+    });
+  }
+
+  #fail(error: unknown): void {
+    this.#parts.settings.reporter.report(error);
+    void this.release('unavailable');
+  }
+}

@@ -1,0 +1,100 @@
+import { CallChain } from '../../common/call-chain.ts';
+import type { Counters } from '../parts.ts';
+import type { LoadContext } from '../types.ts';
+import type { Load } from './load.ts';
+import { Context } from './load-context.ts';
+import type { LoadLimit, Ticket } from './load-limit.ts';
+
+/** What the loader calls of one cache share. It also tells one cache's calls from another's. */
+export interface CallOwner {
+  readonly limit: LoadLimit | undefined;
+  readonly counters: Counters;
+}
+
+const chain = new CallChain<LoaderCall>();
+const NO_LOADS: readonly Load[] = [];
+
+/** One call of a user's loader, for one load or a batch of them. */
+export class LoaderCall {
+  readonly owner: CallOwner;
+  /** Empty once the call has ended, so that a socket or timer made inside it retains nothing. */
+  loads: readonly Load[];
+  /** The loads that reads inside this call are waiting for. */
+  awaited: Set<Load> | undefined;
+  #parent: LoaderCall | undefined;
+  #abort: AbortController | undefined;
+  #ticket: Ticket | undefined;
+  #nestedLimit: LoadLimit | undefined;
+  #entered = false;
+
+  /** The running loader call that the present code is inside of. */
+  static current(): LoaderCall | undefined {
+    const call = chain.current();
+    return call?.loads.length ? call : undefined;
+  }
+
+  constructor(owner: CallOwner, loads: readonly Load[]) {
+    this.owner = owner;
+    this.loads = loads;
+    this.#parent = loads[0]?.parent;
+    for (const load of loads) load.call = this;
+  }
+
+  get parent(): LoaderCall | undefined {
+    return this.#parent;
+  }
+
+  get signal(): AbortSignal {
+    this.#abort ??= new AbortController();
+    return this.#abort.signal;
+  }
+
+  /** Calls the loader once there is a place for it. Call `end` when the result has settled. */
+  start<T>(loader: (context: LoadContext) => T | PromiseLike<T>): T | PromiseLike<T> {
+    this.#ticket = this.#limit()?.claim();
+    if (!this.#ticket?.admitted) return this.#enter(loader);
+    if (this.loads.some((load) => load.urgent)) this.skipQueue();
+    return this.#ticket.admitted.then(() => this.#enter(loader));
+  }
+
+  end(): void {
+    if (this.#entered) chain.leave();
+    this.#ticket?.finish();
+    this.loads = NO_LOADS;
+    this.awaited = this.#parent = this.#ticket = undefined;
+  }
+
+  skipQueue(): void {
+    this.#ticket?.skipQueue();
+  }
+
+  abortIfAbandoned(reason: unknown): void {
+    if (this.loads.length === 0 || !this.#isAbandoned()) return;
+    this.#abort ??= new AbortController();
+    this.#abort.abort(reason);
+    this.skipQueue();
+  }
+
+  #isAbandoned(): boolean {
+    return this.loads.every((load) => load.abandoned);
+  }
+
+  #enter<T>(loader: (context: LoadContext) => T): T {
+    const abandoned = this.loads[0]?.abandoned;
+    if (abandoned && this.#isAbandoned()) throw abandoned.reason;
+    this.owner.counters.loads++;
+    this.#entered = true;
+    return chain.enter(this, loader, new Context(this));
+  }
+
+  /** A nested load that queued behind its own parent would never start. */
+  #limit(): LoadLimit | undefined {
+    const { limit } = this.owner;
+    for (let outer = this.#parent; limit && outer; outer = outer.#parent) {
+      if (outer.owner !== this.owner || outer.loads.length === 0) continue;
+      outer.#nestedLimit ??= limit.nested();
+      return outer.#nestedLimit;
+    }
+    return limit;
+  }
+}

@@ -1,0 +1,56 @@
+import { freezeDeeply } from '../../memory-tier/freeze.ts';
+import { freshUntil, type Value } from '../entry/entry.ts';
+import type { Loaded } from '../loading/load.ts';
+import type { Parts } from '../parts.ts';
+import type { Source } from '../types.ts';
+import type { Read } from './read.ts';
+
+/** In place of an answer: the stored value could not be decoded, which has been reported. */
+export const UNDECODABLE: unique symbol = Symbol('undecodable');
+
+/** Makes what a caller gets: its own copy of the value, counted once under its source. */
+export class Answers {
+  readonly #parts: Parts;
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+  }
+
+  /** `now` is the store's time for the request that left at `askedAt` on the monotonic clock. */
+  fromStore(read: Read, stored: Value, source: Source, now: number, askedAt: number): unknown {
+    const { codec, tier, settings } = this.#parts;
+    const isFresh = source === 'hit' || source === 'shared';
+    const until = isFresh ? askedAt + (freshUntil(stored) - now) : 0;
+    let value: unknown;
+    try {
+      value = codec.decode(stored.payload, read.key);
+    } catch (error) {
+      settings.reporter.report(error);
+      return UNDECODABLE;
+    }
+    if (tier && isFresh) value = tier.admit(read.key, read.ticket, value, stored, until, codec);
+    else if (settings.memory) freezeDeeply(value);
+    if (source !== 'hit') this.#parts.counters.loadsSaved++;
+    return this.#answer(read, value, source, until);
+  }
+
+  fromLoad(read: Read, loaded: Loaded, source: Source): unknown {
+    const { codec, settings } = this.#parts;
+    read.forgetLoad();
+    const value = codec.decode(loaded.payload, read.key);
+    if (settings.memory) freezeDeeply(value);
+    return this.#answer(read, value, source, loaded.until);
+  }
+
+  #answer(read: Read, value: unknown, source: Source, until: number): unknown {
+    const { counters, settings } = this.#parts;
+    if (!read.options.signal?.aborted) counters.sources[source]++;
+    if (!read.detailed) return value;
+    return { value, source, ttlMs: until === 0 ? 0 : timeLeft(until, settings.runtime.monotonic()) };
+  }
+}
+
+/** Whole milliseconds, rounded down. The small addend absorbs floating-point dust. */
+export function timeLeft(until: number, now: number): number {
+  return Math.max(0, Math.floor(until - now + 0.001));
+}

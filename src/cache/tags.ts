@@ -1,0 +1,108 @@
+import { StoreError } from '../errors.ts';
+import type { Reply } from '../store/batch.ts';
+import { type Draft, type Seen, UNGUARDED } from '../store/contract.ts';
+import type { Gateway } from '../store/gateway.ts';
+import { namespace, recordName } from '../store/names.ts';
+import type { TagVersions } from './entry/entry.ts';
+import type { Settings } from './settings.ts';
+import { decodeTag, extendTag, newTag, type TagRecord } from './tag-record.ts';
+
+/** Tags that were read together with an entry, in the hope of saving a trip. */
+export interface EarlyTags {
+  readonly tags: readonly string[];
+  readonly replies: Promise<readonly Reply[]>;
+}
+
+export interface PinnedTags {
+  readonly versions: TagVersions;
+  /** A tag is younger than `replicaLagMs`, so an invalidation may have just removed its predecessor. */
+  readonly recentlyChanged: boolean;
+}
+
+/** A tag is a record with a version, which entries copy. Deleting it invalidates them all at once. */
+export class Tags {
+  readonly #space: string;
+  readonly #gateway: Gateway;
+  readonly #replicaLagMs: number;
+  readonly #newTag: Draft;
+
+  constructor(settings: Settings, gateway: Gateway) {
+    const { prefix, ttlMs, jitterMs = 0, graceMs, leaseMs } = settings;
+    this.#space = namespace(prefix, 't');
+    this.#gateway = gateway;
+    this.#replicaLagMs = settings.replicaLagMs;
+    this.#newTag = newTag(2 * (ttlMs + jitterMs + graceMs) + leaseMs);
+  }
+
+  readEarly(tags: readonly string[]): EarlyTags {
+    return { tags, replies: this.#readAll(tags) };
+  }
+
+  /**
+   * Whether none of these versions has been invalidated. An early read can only say yes: it may have come
+   * before the entry's tags were created.
+   */
+  async areAlive(versions: TagVersions, early?: EarlyTags): Promise<boolean> {
+    if (versions.length === 0) return true;
+    if (early) {
+      const replies = await early.replies;
+      if (versions.every(([tag, version]) => hasVersion(replies[early.tags.indexOf(tag)], version)))
+        return true;
+    }
+    const replies = await this.#readAll(versions.map(([tag]) => tag));
+    for (const reply of replies) if (reply instanceof StoreError) throw reply;
+    return versions.every(([, version], index) => hasVersion(replies[index], version));
+  }
+
+  /** The tags' present versions, creating those that have none. */
+  async pin(tags: readonly string[]): Promise<PinnedTags> {
+    const draft = this.#newTag;
+    let recentlyChanged = false;
+    const pinOne = async (tag: string): Promise<[string, string]> => {
+      const name = this.#nameOf(tag);
+      const seen = await this.#gateway.update(await this.#gateway.read(name, draft), (found) =>
+        decodeTag(found) ? undefined : { name, expected: found.stamp, draft },
+      );
+      const record = decodeTag(seen) as TagRecord;
+      recentlyChanged ||= this.#replicaLagMs > 0 && seen.now - record.createdAt < this.#replicaLagMs;
+      return [tag, record.version];
+    };
+    return { versions: await Promise.all(tags.map(pinOne)), recentlyChanged };
+  }
+
+  /** As `areAlive`, and sees to it that the tags do not expire within `neededMs`. */
+  async keepAlive(versions: TagVersions, neededMs: number): Promise<boolean> {
+    const keepOne = async ([tag, version]: TagVersions[number]): Promise<boolean> => {
+      const name = this.#nameOf(tag);
+      const seen = await this.#gateway.update(await this.#gateway.read(name), (found) => {
+        const record = decodeTag(found);
+        const draft = record?.version === version ? extendTag(record, found.now, neededMs) : undefined;
+        return draft && { name, expected: found.stamp, draft };
+      });
+      return hasVersion(seen, version);
+    };
+    return (await Promise.all(versions.map(keepOne))).every(Boolean);
+  }
+
+  invalidate(tag: string): Promise<Seen> {
+    const name = this.#nameOf(tag);
+    const swap = { name, expected: UNGUARDED, draft: undefined };
+    return this.#gateway
+      .swap(swap)
+      .then((seen) =>
+        seen.wrote ? seen : this.#gateway.update(seen, ({ stamp }) => ({ ...swap, expected: stamp })),
+      );
+  }
+
+  #nameOf(tag: string): string {
+    return recordName(this.#space, tag);
+  }
+
+  #readAll(tags: readonly string[]): Promise<readonly Reply[]> {
+    return this.#gateway.readAll(tags.map((tag) => this.#nameOf(tag)));
+  }
+}
+
+function hasVersion(reply: Reply | undefined, version: string): boolean {
+  return reply !== undefined && !(reply instanceof StoreError) && decodeTag(reply)?.version === version;
+}
