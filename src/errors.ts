@@ -83,6 +83,26 @@ export class LeaseLostError extends LeaseKitError {
   }
 }
 
+/** A lock did not come free within `waitMs`. */
+export class LockBusyError extends LeaseKitError {
+  constructor(message: string, key: string) {
+    super('LOCK_BUSY', message, { key });
+  }
+}
+
+/** A resource has seen a higher fence, so the lock has passed to somebody else. */
+export class StaleFenceError extends LeaseKitError {
+  readonly fence: number;
+  readonly highestFence: number;
+
+  constructor(resource: string, fence: number, highestFence: number, cause: unknown) {
+    const message = `Fence ${fence} is stale: ${JSON.stringify(resource)} has seen fence ${highestFence}.`;
+    super('STALE_FENCE', message, { key: resource, cause });
+    this.fence = fence;
+    this.highestFence = highestFence;
+  }
+}
+
 /** Processes on one prefix disagree about an option that they must share. Reported, never thrown. */
 export class MismatchError extends LeaseKitError {
   constructor(option: string, consequence: string) {

@@ -7,13 +7,17 @@ export {
   CycleError,
   LeaseKitError,
   LeaseLostError,
+  LockBusyError,
   MismatchError,
   OptionError,
   OverloadedError,
+  StaleFenceError,
   StoreError,
   UnsupportedError,
   ValueError,
 } from './errors.ts';
+export { Locks } from './locks/locks.ts';
+export type * from './locks/types.ts';
 export type {
   Audience,
   Bus,

@@ -1,0 +1,79 @@
+import { checkOptionNames, describe } from '../common/checks.ts';
+import { ArgumentError, OptionError } from '../errors.ts';
+import { checkFenceValue } from './fence.ts';
+
+const NAME = '#leasekitFence';
+const VALUE = ':leasekitFence';
+const CONDITION = `attribute_not_exists(${NAME}) OR ${NAME} <= ${VALUE}`;
+// SET is a reserved word, so on its own it can only start the clause.
+const SET_CLAUSE = /(?<![\w#:.])SET(?!\w)/i;
+
+export interface FenceOptions {
+  /** The item's attribute that holds the highest fence seen. Default `fence`. */
+  attribute?: string;
+  /** Set it for a `DynamoDBDocumentClient`, which takes plain numbers. */
+  document?: boolean;
+}
+
+/** The input of a put, update or delete, or of one part of a transaction. */
+export interface FencedWrite {
+  TableName: string | undefined;
+  Item?: Record<string, unknown> | undefined;
+  Key?: Record<string, unknown> | undefined;
+  UpdateExpression?: string | undefined;
+  ConditionExpression?: string | undefined;
+  ExpressionAttributeNames?: Record<string, string> | undefined;
+  ExpressionAttributeValues?: Record<string, unknown> | undefined;
+}
+
+/**
+ * A copy of `input` that DynamoDB refuses, with a `ConditionalCheckFailedException`, if the item has seen a
+ * higher fence. A put or an update also records this fence in the item. Your own condition still applies.
+ */
+export function withFence<Input extends FencedWrite>(
+  input: Input,
+  fence: number,
+  options: FenceOptions = {},
+): Input & { ConditionExpression: string } {
+  if (!input?.Item && !input?.Key) {
+    const wanted = 'the input of a put, update or delete, with an Item or a Key';
+    throw new ArgumentError(`withFence needs ${wanted}; got ${describe(input)}.`);
+  }
+  checkFenceValue(fence);
+  checkOptionNames(options, ['attribute', 'document']);
+  const { attribute = 'fence', document = false } = options;
+  if (typeof attribute !== 'string' || attribute === '') {
+    throw new OptionError('attribute', `must be a non-empty string; got ${describe(attribute)}.`);
+  }
+  if (typeof document !== 'boolean') {
+    throw new OptionError('document', `must be true or false; got ${describe(document)}.`);
+  }
+  const value = document ? fence : { N: String(fence) };
+  const { Item, UpdateExpression, ConditionExpression } = input;
+  return {
+    ...input,
+    ...(Item && { Item: { ...Item, [attribute]: value } }),
+    ...(UpdateExpression && { UpdateExpression: settingFence(UpdateExpression) }),
+    ConditionExpression: ConditionExpression
+      ? `(${CONDITION}) AND ${grouped(ConditionExpression)}`
+      : CONDITION,
+    ExpressionAttributeNames: { ...input.ExpressionAttributeNames, [NAME]: attribute },
+    ExpressionAttributeValues: { ...input.ExpressionAttributeValues, [VALUE]: value },
+  };
+}
+
+function settingFence(update: string): string {
+  const set = `SET ${NAME} = ${VALUE}`;
+  return SET_CLAUSE.test(update) ? update.replace(SET_CLAUSE, `${set}, `) : `${set} ${update}`;
+}
+
+/** DynamoDB refuses redundant parentheses, so only an OR outside all of them gets a pair. */
+function grouped(condition: string): string {
+  let depth = 0;
+  for (const [token] of condition.matchAll(/[()]|[\w#:.]+/g)) {
+    if (token === '(') depth++;
+    else if (token === ')') depth--;
+    else if (depth === 0 && token.toUpperCase() === 'OR') return `(${condition})`;
+  }
+  return condition;
+}

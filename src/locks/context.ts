@@ -1,0 +1,43 @@
+import { Gateway } from '../store/gateway.ts';
+import { namespace, recordName } from '../store/names.ts';
+import { Wakeups } from '../store/wakeups.ts';
+import type { LockSettings } from './options.ts';
+
+/** What the parts of one `Locks` share. */
+export class Context {
+  readonly settings: LockSettings;
+  readonly gateway: Gateway;
+  readonly wakeups: Wakeups;
+  closed = false;
+  readonly #spaces: Record<'lock' | 'queue' | 'done', string>;
+  readonly #chores = new Set<Promise<unknown>>();
+
+  constructor(settings: LockSettings) {
+    const { prefix, reporter } = settings;
+    this.settings = settings;
+    this.gateway = new Gateway(settings);
+    this.#spaces = {
+      lock: namespace(prefix, 'l'),
+      queue: namespace(prefix, 'q'),
+      done: namespace(prefix, 'o'),
+    };
+    this.wakeups = new Wakeups(this.gateway, this.#spaces.queue, reporter);
+  }
+
+  /** The store's name for one of the records of the lock `name`. */
+  recordName(kind: 'lock' | 'queue' | 'done', name: string): string {
+    return recordName(this.#spaces[kind], name);
+  }
+
+  /** Work that no caller waits for, but `close` does. Its failure is reported. */
+  inBackground(work: Promise<unknown>): void {
+    const chore = work
+      .catch((error) => this.settings.reporter.report(error))
+      .then(() => this.#chores.delete(chore));
+    this.#chores.add(chore);
+  }
+
+  async finishChores(): Promise<void> {
+    while (this.#chores.size > 0) await Promise.all(this.#chores);
+  }
+}

@@ -1,0 +1,50 @@
+import { CallChain } from '../common/call-chain.ts';
+import { describe } from '../common/checks.ts';
+import { CycleError } from '../errors.ts';
+import type { HeldLease } from './lease.ts';
+import type { LockSettings } from './options.ts';
+import type { LockedWork } from './types.ts';
+
+interface Frame {
+  readonly settings: LockSettings;
+  readonly lease: HeldLease;
+  readonly outer: Frame | undefined;
+}
+
+/** One for all instances, since two of them may name the same lock. */
+const chain = new CallChain<Frame>();
+
+/** Timers and sockets keep the frame they were made in, so a frame counts only while its lease does. */
+function live(innermost: Frame | undefined): Frame | undefined {
+  let frame = innermost;
+  while (frame?.lease.remainingMs === 0) frame = frame.outer;
+  return frame;
+}
+
+/** Throws if the caller runs inside work that holds this lock, and so would wait for itself. */
+export function checkNotHeld({ store, prefix }: LockSettings, name: string): void {
+  for (let frame = live(chain.current()); frame; frame = live(frame.outer)) {
+    if (frame.lease.name === name && frame.settings.store === store && frame.settings.prefix === prefix) {
+      const message = `Lock ${describe(name)} is already held by the work that asks for it. Locks are not re-entrant.`;
+      throw new CycleError(message, name);
+    }
+  }
+}
+
+/** Runs `work` and releases the lease. Rejects with the work's own error, else if the lease was lost. */
+export async function runLocked<T>(
+  settings: LockSettings,
+  lease: HeldLease,
+  work: LockedWork<T>,
+): Promise<T> {
+  let value: T;
+  lease.isWorking = true;
+  try {
+    value = await chain.enter({ settings, lease, outer: live(chain.current()) }, work, lease);
+  } finally {
+    chain.leave();
+    await lease.release();
+  }
+  if (lease.loss) throw lease.loss;
+  return value;
+}

@@ -1,0 +1,215 @@
+import { LRUCache } from 'lru-cache';
+import { randomToken } from '../common/token.ts';
+import { StoreError } from '../errors.ts';
+import { ABSENT, type Seen } from '../store/contract.ts';
+import type { Context } from './context.ts';
+import { Queue } from './queue.ts';
+import { decodeLock, type LockRecord, landed, NOBODY, unreadable } from './record.ts';
+import * as rules from './rules.ts';
+
+const REMEMBERED_LOCKS = 1024;
+/** One for a wrong guess, one for a stamp that changed in a failover, and one more. */
+const BIDS = 3;
+/** Only the holder's own requests, one waiter's mark and a failover change the record of a held lock. */
+const HOLDER_ATTEMPTS = 8;
+
+/** One write of a lock's record. */
+export interface View {
+  readonly record: LockRecord | undefined;
+  readonly stamp: string;
+  readonly inherited: boolean;
+  /** The store's time when it last showed this write. */
+  readonly now: number;
+  /** When this instance first received this write, on the monotonic clock. */
+  readonly since: number;
+}
+
+/** A grant or a renewal, as the store confirmed it. */
+export interface Grant {
+  readonly name: string;
+  readonly recordName: string;
+  readonly record: LockRecord;
+  readonly stamp: string;
+  /** No later than when the request left, on the monotonic clock and on the wall clock. */
+  readonly sentAt: number;
+  readonly sentAtWall: number;
+}
+
+const NOTHING: View = { record: undefined, stamp: ABSENT, inherited: false, now: 0, since: 0 };
+
+/** In-process stores keep no released records, which would fill them. This keeps their fences rising. */
+let highestLocalFence = 0;
+
+/** Applies the lock rules to the store. Every method rejects if the store fails. */
+export class LockTable {
+  readonly #context: Context;
+  readonly #clock: rules.Clock;
+  readonly #isLocal: boolean;
+  readonly #views = new LRUCache<string, View>({ max: REMEMBERED_LOCKS });
+  /** Grants of this instance that nobody uses, but that a failed request may have left in the store. */
+  readonly #orphans = new LRUCache<string, true>({ max: REMEMBERED_LOCKS });
+
+  constructor(context: Context) {
+    this.#context = context;
+    this.#clock = context.settings.store.clock;
+    this.#isLocal = context.settings.store.local === true;
+  }
+
+  async read(name: string): Promise<View> {
+    return this.#view(name, await this.#context.gateway.read(this.#context.recordName('lock', name)));
+  }
+
+  /** How long until the bearer of `ticket` may take the lock, if its record stays as it is. */
+  blockedMs({ record, now, since }: View, ticket?: string): number {
+    if (!record || this.#orphans.has(record.token)) return 0;
+    const watchedMs = this.#context.settings.runtime.monotonic() - since;
+    return rules.blockedMs(record, { now, watchedMs, clock: this.#clock }, ticket);
+  }
+
+  /** Takes the lock if the rules allow it now. Else gives what stands in the way. */
+  async take(name: string, leaseMs: number, from?: View, ticket?: string): Promise<Grant | View> {
+    const { runtime, owner } = this.#context.settings;
+    const recordName = this.#context.recordName('lock', name);
+    if (from && this.blockedMs(from, ticket) > 0) return from;
+    let view = from ?? this.#guess(name);
+    for (let attempt = 1; ; attempt++) {
+      const token = randomToken();
+      const fenceFloor = this.#isLocal ? highestLocalFence : 0;
+      const bid = { token, leaseMs, owner, queued: ticket !== undefined, fenceFloor };
+      const draft = rules.granted(view.record, view.inherited, bid, this.#clock);
+      const sentAt = runtime.monotonic();
+      const sentAtWall = runtime.wall();
+      let seen: Seen;
+      try {
+        seen = await this.#swap(recordName, view.stamp, draft);
+      } catch (error) {
+        this.#orphans.set(token, true);
+        throw error;
+      }
+      if (!seen.wrote) view = this.#view(name, seen);
+      const record = seen.wrote ? landed(draft, seen.writtenAt) : view.record;
+      if (record?.token === token) {
+        if (this.#isLocal) highestLocalFence = Math.max(highestLocalFence, record.fence);
+        return { name, recordName, record, stamp: seen.stamp, sentAt, sentAtWall };
+      }
+      if (attempt === BIDS || this.blockedMs(view, ticket) > 0) return view;
+    }
+  }
+
+  /** Asks the holder to look at the queue when it releases. Gives what the record then holds. */
+  async markWanted(name: string, from: View): Promise<View> {
+    const recordName = this.#context.recordName('lock', name);
+    let view = from;
+    for (let attempt = 1; attempt <= BIDS && view.record?.state === 'held'; attempt++) {
+      view = this.#view(name, await this.#swap(recordName, view.stamp, rules.wanted(view.record)));
+    }
+    return view;
+  }
+
+  /** `undefined` if the store no longer shows this grant, or if `isNeeded` turns false between attempts. */
+  async renew(grant: Grant, isNeeded: () => boolean): Promise<Grant | undefined> {
+    const { runtime } = this.#context.settings;
+    let { record, stamp } = grant;
+    for (let attempt = 1; attempt <= HOLDER_ATTEMPTS; attempt++) {
+      const sent = { sentAt: runtime.monotonic(), sentAtWall: runtime.wall() };
+      const seen = await this.#swap(grant.recordName, stamp, rules.renewed(record));
+      stamp = seen.stamp;
+      if (seen.wrote) return { ...grant, ...sent, record, stamp };
+      const found = decodeLock(seen.data ?? '', seen.writtenAt);
+      if (!rules.isSameGrant(found, record) || !isNeeded()) return undefined;
+      record = found;
+    }
+    throw contended(grant.name);
+  }
+
+  /** False if the grant had been lost. `ticket` is its holder's, which may still stand in the queue. */
+  async release(grant: Grant, ticket: string | undefined): Promise<boolean> {
+    let { record, stamp } = grant;
+    try {
+      for (let attempt = 1; attempt <= HOLDER_ATTEMPTS; attempt++) {
+        const seen = await (record.state === 'wanted'
+          ? this.#handOver(grant.name, record, stamp, ticket)
+          : this.#free(grant.recordName, stamp, rules.released(record, undefined)));
+        if (seen.wrote) {
+          if (record.state === 'held') this.#rememberFree(grant.name, record, seen);
+          return true;
+        }
+        const found = decodeLock(seen.data ?? '', seen.writtenAt);
+        if (!rules.isSameGrant(found, record)) return rules.showsRelease(found, record);
+        record = found;
+        stamp = seen.stamp;
+      }
+      throw contended(grant.name);
+    } catch (error) {
+      this.#orphans.set(record.token, true);
+      throw error;
+    }
+  }
+
+  /** For a waiter that has left the queue: if the lock is reserved for it, the next one gets it. */
+  async decline(name: string, ticket: string): Promise<void> {
+    const { record, stamp } = await this.read(name);
+    if (record?.token === ticket) await this.#handOver(name, record, stamp, ticket);
+  }
+
+  async #handOver(
+    name: string,
+    record: LockRecord,
+    stamp: string,
+    ticket: string | undefined,
+  ): Promise<Seen> {
+    const context = this.#context;
+    const queue = new Queue(context, name);
+    const first = async (): Promise<rules.Successor | undefined> =>
+      (await queue.read()).find((entry) => entry.ticket !== ticket);
+    const successor = await first();
+    const seen = await this.#free(context.recordName('lock', name), stamp, rules.released(record, successor));
+    if (!seen.wrote) return seen;
+    this.#view(name, seen);
+    const wake = (waiter: rules.Successor | undefined): Promise<void> =>
+      waiter ? context.wakeups.wake(waiter.ticket) : Promise.resolve();
+    // A waiter may have joined after our read, and then seen the lock still held.
+    context.inBackground(successor ? wake(successor) : first().then(wake));
+    return seen;
+  }
+
+  #free(recordName: string, stamp: string, record: LockRecord): Promise<Seen> {
+    return this.#swap(recordName, stamp, this.#isLocal && record.token === NOBODY ? undefined : record);
+  }
+
+  #swap(name: string, expected: string, record: LockRecord | undefined): Promise<Seen> {
+    return this.#context.gateway.swap({
+      name,
+      expected,
+      draft: record && rules.draftOf(record, this.#clock),
+    });
+  }
+
+  /** A swap on a wrong guess costs what a read would, and tells as much. */
+  #guess(name: string): View {
+    const view = this.#views.get(name);
+    if (!view || this.blockedMs(view) > 0) return NOTHING;
+    const ageMs = this.#context.settings.runtime.monotonic() - view.since;
+    return this.#clock === 'store' && ageMs > rules.RETENTION_MS ? NOTHING : view;
+  }
+
+  #rememberFree(name: string, held: LockRecord, { stamp, now }: Seen): void {
+    if (this.#isLocal) return void this.#views.delete(name);
+    const since = this.#context.settings.runtime.monotonic();
+    this.#views.set(name, { record: rules.released(held, undefined), stamp, inherited: false, now, since });
+  }
+
+  #view(name: string, { data, stamp, inherited, now, writtenAt }: Seen): View {
+    const record = data === undefined ? undefined : decodeLock(data, writtenAt);
+    if (data !== undefined && !record) throw unreadable(name, this.#context.recordName('lock', name));
+    const known = this.#views.get(name);
+    const since = known?.stamp === stamp ? known.since : this.#context.settings.runtime.monotonic();
+    const view = { record, stamp, inherited, now, since };
+    this.#views.set(name, view);
+    return view;
+  }
+}
+
+function contended(name: string): StoreError {
+  return new StoreError('STORE_CONTENDED', 'The record of a held lock kept changing.', { key: name });
+}
