@@ -31,7 +31,7 @@ export class Context {
 
   /** Work that no caller waits for, but `close` does. Its failure is reported. */
   inBackground(work: Promise<unknown>): void {
-    const chore = work
+    const chore: Promise<unknown> = work
       .catch((error) => this.settings.reporter.report(error))
       .then(() => this.#chores.delete(chore));
     this.#chores.add(chore);
