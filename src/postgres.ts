@@ -1,0 +1,7 @@
+export { dropChangeFeed, followChanges } from './change-feed/feed.ts';
+export type { FeedAddress, FeedOptions, TableRule } from './change-feed/options.ts';
+export type { ChangeFeed, FeedStatus } from './change-feed/types.ts';
+export { FeedError } from './errors.ts';
+export type { PostgresPool } from './stores/postgres/database.ts';
+export { postgresStore } from './stores/postgres/store.ts';
+export { createTables, TABLES_SQL } from './stores/postgres/tables.ts';

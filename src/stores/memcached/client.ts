@@ -1,0 +1,21 @@
+import type { Socket } from 'node:net';
+
+/** What the store uses of one server's connection in the `memcache` package. */
+export interface MemcachedNode {
+  readonly id: string;
+  readonly socket: Socket | undefined;
+  readonly hasSaslCredentials: boolean;
+  isConnected(): boolean;
+  connect(): Promise<void>;
+  reconnect(): Promise<void>;
+  command(
+    text: string,
+    options?: { isMultiline?: boolean; isStats?: boolean; requestedKeys?: string[] },
+  ): Promise<unknown>;
+}
+
+/** What the store uses of a `Memcache` client from the `memcache` package. */
+export interface MemcachedClient {
+  readonly nodes: readonly MemcachedNode[];
+  readonly hash: { readonly name: string; getNodesByKey(key: string): readonly MemcachedNode[] };
+}

@@ -1,0 +1,66 @@
+import { describe } from '../../common/checks.ts';
+import { ArgumentError } from '../../errors.ts';
+
+/** What the store uses of a `Pool` from `pg`. */
+export interface PostgresPool {
+  query(config: { text: string; values?: unknown[] }): Promise<unknown>;
+}
+
+export type Row = readonly (string | null)[];
+
+const UNDEFINED_TABLE = '42P01';
+const SERIALIZATION_FAILURE = '40001';
+
+/** Every column arrives as text, whatever parsers the application has installed. */
+const AS_TEXT = { getTypeParser: () => String };
+
+export function checkPool(pool: PostgresPool): void {
+  if (typeof pool?.query === 'function') return;
+  const got = typeof pool === 'string' ? 'a string. Pass new Pool({ connectionString })' : describe(pool);
+  throw new ArgumentError(`The pool must be a Pool from the pg package; got ${got}.`);
+}
+
+export function sqlStateOf(error: unknown): string | undefined {
+  return (error as { code?: string } | undefined)?.code;
+}
+
+/** Runs statements that are each a transaction of their own, and leave nothing on the connection. */
+export class Database {
+  readonly #pool: PostgresPool;
+  #isStrict = false;
+
+  constructor(pool: PostgresPool) {
+    this.#pool = pool;
+  }
+
+  /** `sql` uses `$1` once, and gets `argument` there as JSON text. */
+  async run(sql: string, argument: unknown): Promise<Row[]> {
+    const json = JSON.stringify(argument);
+    const wasStrict = this.#isStrict;
+    const statement = wasStrict ? { text: underReadCommitted(sql, json) } : { text: sql, values: [json] };
+    const config = { ...statement, rowMode: 'array', types: AS_TEXT };
+    try {
+      const results = await this.#pool.query(config);
+      return ((Array.isArray(results) ? results.at(-1) : results) as { rows: Row[] }).rows;
+    } catch (cause) {
+      if (sqlStateOf(cause) === UNDEFINED_TABLE) {
+        const advice =
+          'Call createTables(pool) from leasekit/postgres once, or put TABLES_SQL in a migration.';
+        throw new Error(`the table leasekit_records does not exist. ${advice}`, { cause });
+      }
+      if (sqlStateOf(cause) !== SERIALIZATION_FAILURE || wasStrict) throw cause;
+      // The default isolation is stricter than ours. The statement was rolled back, so it may run again.
+      this.#isStrict = true;
+      return this.run(sql, argument);
+    }
+  }
+}
+
+/**
+ * Two statements in one message, so that no row stays locked while a client is paused. Such a message takes
+ * no parameters; Base64 has no character that could end the literal.
+ */
+function underReadCommitted(sql: string, json: string): string {
+  const literal = `convert_from(decode('${Buffer.from(json).toString('base64')}', 'base64'), 'UTF8')`;
+  return `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; ${sql.replace('$1', literal)}`;
+}

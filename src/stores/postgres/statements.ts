@@ -1,0 +1,110 @@
+import { ABSENT, UNGUARDED } from '../../store/contract.ts';
+
+/**
+ * The first column of an answer. The others are the stamp, the time of writing and the present time (both
+ * in µs), and the data.
+ */
+export const Verdict = {
+  /** The columns show what the name held, and nothing was written. */
+  seen: 's',
+  wrote: 'w',
+  /** The swap matched in the statement's snapshot, but the row had changed by the time it was locked. */
+  lost: 'l',
+  /** The row has expired in the snapshot, but a write that came just in time may still be committing. */
+  lapsed: 'x',
+} as const;
+
+/** In a stamp, starts the part that marks an inherited record. */
+export const INHERITED_MARK = '@';
+export const NAMES_PER_SCAN_PAGE = 1000;
+export const ROWS_PER_CLEAN_UP = 5000;
+
+const FORMAT = 1;
+
+const micros = (time: string): string => `(date_part('epoch', ${time}) * 1e6::float8)::bigint`;
+
+// These describe the row `r`. A deleted record leaves a row without data until the clean-up takes it.
+const isAlive = (now: string): string => `(r.data IS NOT NULL AND r.expires_at > ${now})`;
+const STAMP = `CASE WHEN r.server_started_at = pg_postmaster_start_time() THEN r.stamp
+  ELSE r.stamp || '${INHERITED_MARK}' || ${micros('pg_postmaster_start_time()')} END`;
+const DATA = `CASE WHEN r.format = ${FORMAT} THEN r.data ELSE '' END`;
+const matches = (expected: string, now: string): string => `CASE ${expected}
+  WHEN '${ABSENT}' THEN NOT ${isAlive(now)}
+  WHEN '${UNGUARDED}' THEN NOT (${isAlive(now)} AND r.guarded AND r.format = ${FORMAT})
+  ELSE ${isAlive(now)} AND ${STAMP} = ${expected} END`;
+const readVerdict = (now: string): string =>
+  `CASE WHEN r.data IS NOT NULL AND r.expires_at <= ${now} THEN '${Verdict.lapsed}' ELSE '${Verdict.seen}' END`;
+
+// The limit keeps the planner from trading index look-ups for a pass over the whole table.
+const rowNamed = (name: string): string =>
+  `LEFT JOIN LATERAL (SELECT * FROM leasekit_records WHERE name = ${name} AND data IS NOT NULL LIMIT 1) r ON true`;
+
+/** Takes an array of names, and answers in their order. */
+export const READ: string = `
+SELECT ${readVerdict('(SELECT clock_timestamp())')}, ${STAMP}, ${micros('r.written_at')}::text,
+  (SELECT ${micros('clock_timestamp()')}::text), ${DATA}
+FROM json_array_elements_text($1::json) WITH ORDINALITY AS wanted (name, place) ${rowNamed('wanted.name')}
+ORDER BY wanted.place`;
+
+/** The columns after `name` that `swap` writes. The clock is read as the row is written. */
+const newColumns = (swap: string, stamp: string, data: string): string => `${FORMAT}, ${stamp}, ${data},
+  ${swap} -> 'guarded' = 'true', pg_postmaster_start_time(), clock_timestamp(),
+  clock_timestamp() + (${swap} ->> 'ttlMs')::float8 * interval '1 millisecond'`;
+const COLUMNS = 'format, stamp, data, guarded, server_started_at, written_at, expires_at';
+const NEW_STAMP = 'gen_random_uuid()::text';
+const CONFLICTING_SWAP = '((SELECT swaps FROM input) -> excluded.name)';
+
+/**
+ * Takes `{ [name]: { place, expected, data, ttlMs, guarded } }`, and answers in the order of `place`.
+ *
+ * Every change is one step of one upsert in the order of the names, so batches cannot deadlock. The upsert
+ * checks the match again on the locked row. If the row has gone by then, a swap that named a stamp inserts
+ * only an empty row. A swap that does not match in the snapshot is answered from it, and locks nothing.
+ */
+export const SWAP: string = `
+WITH input AS MATERIALIZED (SELECT $1::jsonb AS swaps, clock_timestamp() AS now),
+found AS MATERIALIZED (
+  SELECT s.name, s.swap, s.swap ->> 'expected' IN ('${ABSENT}', '${UNGUARDED}') AS may_insert,
+    r.data IS NOT NULL OR s.swap ->> 'data' IS NOT NULL AS changes,
+    ${matches("s.swap ->> 'expected'", 'input.now')} AS matches,
+    ${readVerdict('input.now')} AS verdict, ${STAMP} AS stamp, r.written_at, ${DATA} AS data
+  FROM input CROSS JOIN jsonb_each(input.swaps) AS s (name, swap) ${rowNamed('s.name')}
+),
+written AS (
+  INSERT INTO leasekit_records AS r (name, ${COLUMNS})
+  SELECT name, ${newColumns(
+    'swap',
+    `CASE WHEN may_insert THEN ${NEW_STAMP} ELSE '' END`,
+    "CASE WHEN may_insert THEN swap ->> 'data' END",
+  )}
+  FROM (SELECT name, swap, may_insert FROM found WHERE matches AND changes ORDER BY name COLLATE "C") AS ordered
+  ON CONFLICT (name) DO UPDATE
+  SET (${COLUMNS}) = (${newColumns(CONFLICTING_SWAP, NEW_STAMP, `${CONFLICTING_SWAP} ->> 'data'`)})
+  WHERE ${matches(`(${CONFLICTING_SWAP} ->> 'expected')`, 'clock_timestamp()')}
+  RETURNING r.name, r.stamp, r.written_at
+)
+SELECT
+  CASE WHEN NOT f.matches THEN f.verdict WHEN w.stamp <> '' OR NOT f.changes THEN '${Verdict.wrote}'
+    ELSE '${Verdict.lost}' END,
+  coalesce(w.stamp, f.stamp), ${micros('coalesce(w.written_at, f.written_at)')}::text,
+  ${micros('coalesce(w.written_at, (SELECT now FROM input))')}::text, CASE WHEN NOT f.matches THEN f.data END
+FROM found f LEFT JOIN written w ON w.name = f.name
+ORDER BY f.swap -> 'place'`;
+
+/** Takes the name to start from. Gives a page of the index: each name, and 'y' if it may hold a record. */
+export const SCAN: string = `
+SELECT name, CASE WHEN data IS NOT NULL THEN 'y' END FROM leasekit_records
+WHERE name >= (SELECT $1::json #>> '{}') ORDER BY name LIMIT ${NAMES_PER_SCAN_PAGE}`;
+
+/**
+ * Takes the most rows to remove, and gives their count. Locking a row checks its expiry again, which spares
+ * a new value. Rows stay for a second, so that a write that waited for one takes its time from after the wait.
+ */
+export const CLEAN_UP: string = `
+WITH removed AS (
+  DELETE FROM leasekit_records WHERE name = ANY (ARRAY(
+    SELECT name FROM leasekit_records WHERE expires_at < now() - interval '1 second'
+    ORDER BY expires_at LIMIT $1::text::int FOR UPDATE SKIP LOCKED
+  )) RETURNING 1
+)
+SELECT count(*)::text FROM removed`;
