@@ -1,0 +1,65 @@
+// Checks a feed's settings against the database, and works out which processes may share a follower.
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { randomToken } from '../common/token.ts';
+import { type Relation, readPublication, readRelations } from './catalog.ts';
+import type { Control } from './control.ts';
+import { parseCoverage } from './coverage.ts';
+import { digest } from './digest.ts';
+import type { FeedCache, Settings, Target } from './options.ts';
+import {
+  checkMappers,
+  checkPublication,
+  checkTablesExist,
+  type Parsers,
+  rehearse,
+  relationProblem,
+} from './refusals.ts';
+import { foreignSlot, readPermanentSlot } from './slots.ts';
+
+export interface Layout {
+  /** Equal in processes that would invalidate the same things for the same changes. */
+  readonly id: string;
+  /** `false` if a cache lives in this process, where no other follower can reach it. */
+  readonly isShared: boolean;
+}
+
+/** A cache that answers between two immediates, where Node polls for no I/O, is in this process. */
+async function isInProcess(cache: FeedCache): Promise<boolean> {
+  const [first, second] = [nextTurn(), nextTurn(false)];
+  const answered = first.then(() => cache.inspect('leasekit:feed')).then(() => true);
+  return Promise.race([answered.catch(() => false), second]);
+}
+
+/** Judges `keys` and `tags` by what they return, since their source differs from build to build. */
+function behaviourOf(target: Target, relation: Relation, parsers: Parsers): string {
+  const names = rehearse(target, relation, relation.columns, parsers).map(({ kind, result }) => [
+    kind,
+    Array.isArray(result) ? result.filter((name) => typeof name === 'string') : [],
+  ]);
+  return digest([target.table, relation.sqlName, target.cache.prefix, target.tableTag, names]);
+}
+
+/** Throws a refusal, naming the fix, before anything has been changed. */
+export async function settleLayout(settings: Settings, control: Control, parsers: Parsers): Promise<Layout> {
+  const { name, targets, version } = settings;
+  const relations = await readRelations(
+    control,
+    targets.map(({ table }) => table),
+  );
+  checkTablesExist(targets, relations);
+  const problem = relations.map(relationProblem).find(Boolean);
+  if (problem) throw problem;
+  const behaviours = targets.map((target) => {
+    const own = relations.filter(({ table }) => table === target.table);
+    for (const relation of own) if (relation.kind === 'r') checkMappers(target, relation, parsers);
+    return behaviourOf(target, own[0] as Relation, parsers);
+  });
+
+  const slot = await readPermanentSlot(control);
+  const publication = await readPublication(control);
+  if (publication) checkPublication(name, publication, relations);
+  if (slot && !(slot.fits && parseCoverage(publication?.comment))) throw foreignSlot(name);
+
+  const isShared = !(await Promise.all(targets.map(({ cache }) => isInProcess(cache)))).includes(true);
+  return { id: digest(isShared ? [version, behaviours.sort()] : randomToken()), isShared };
+}

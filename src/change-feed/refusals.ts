@@ -1,0 +1,111 @@
+// What the feed refuses to follow, each with its fix. No I/O.
+import { describe } from '../common/checks.ts';
+import { FeedError } from '../errors.ts';
+import { type Column, type Publication, quote, type Relation, type Server } from './catalog.ts';
+import { digest } from './digest.ts';
+import type { Target } from './options.ts';
+import { type Attempt, attempt } from './rows.ts';
+
+/** Gives the function that turns a type's text into a value. */
+export type Parsers = (type: number) => (text: string) => unknown;
+
+export function refusal(message: string, table?: string): FeedError {
+  return new FeedError('FEED_REFUSED', message, { option: table && `tables.${table}` });
+}
+
+export function checkServer({ walLevel, isStandby, standbyNames }: Server): void {
+  if (isStandby) throw refusal('The database is a standby. Connect the change feed to the primary.');
+  if (walLevel !== 'logical') {
+    const fix = 'Run ALTER SYSTEM SET wal_level = logical, then restart PostgreSQL.';
+    throw refusal(`The change feed needs wal_level logical, and it is ${walLevel}. ${fix}`);
+  }
+  if (standbyNames.includes('*')) {
+    const harm = 'so the feed would count as a standby, and it and each commit would wait for each other';
+    throw refusal(`synchronous_standby_names contains *, ${harm}. List the real standbys by name.`);
+  }
+}
+
+export function checkTablesExist(targets: readonly Target[], relations: readonly Relation[]): void {
+  const missing = targets.find(({ table }) => !relations.some((relation) => relation.table === table));
+  if (!missing) return;
+  const fix = 'Create it first, or give its schema, as in sales.orders.';
+  throw refusal(`The table ${missing.table} does not exist. ${fix}`, missing.table);
+}
+
+/** Why a relation must not be published, if there is a reason. */
+export function relationProblem({ table, sqlName, kind, logged, columns }: Relation): FeedError | undefined {
+  if (kind !== 'r' && kind !== 'p') {
+    return refusal(
+      `${sqlName} is not a plain table, so the log has no changes for it. Follow tables.`,
+      table,
+    );
+  }
+  if (!logged) return refusal(`${sqlName} is not logged. Run: ALTER TABLE ${sqlName} SET LOGGED`, table);
+  if (kind === 'p' || columns.some((column) => column.carried)) return undefined;
+  const fix = `Add a primary key that is not deferrable, or run: ALTER TABLE ${sqlName} REPLICA IDENTITY FULL`;
+  return refusal(`${sqlName} has no replica identity, so publishing it makes updates fail. ${fix}`, table);
+}
+
+export function checkPublication(
+  name: string,
+  publication: Publication,
+  relations: readonly Relation[],
+): void {
+  const isFiltered = publication.entries.some(
+    (entry) => entry.filtered && relations.some((relation) => relation.oid === entry.oid),
+  );
+  if (publication.complete && !isFiltered) return;
+  const needs = 'a list of whole tables, every kind of change, and no publish_via_partition_root';
+  throw refusal(`The publication ${name} does not suit the feed, which needs ${needs}. Choose another name.`);
+}
+
+const SAMPLES: Record<string, string> = { A: '{}', B: 't', D: '2000-01-01 00:00:00+00' };
+
+function sampleOf({ name, type, category }: Column, parsers: Parsers): unknown {
+  // A number is valid text for most types. Each column has its own, so the result shows which was read.
+  const text = SAMPLES[category] ?? String(Number.parseInt(digest(name).slice(0, 3), 16));
+  try {
+    return parsers(type)(text);
+  } catch {
+    return text;
+  }
+}
+
+/** Calls a target's `keys` and `tags` on a made-up row that has only `columns`. */
+export function rehearse(
+  target: Target,
+  relation: Relation,
+  columns: readonly Column[],
+  parsers: Parsers,
+): (Attempt & { readonly kind: string })[] {
+  const row = Object.fromEntries(columns.map((column) => [column.name, sampleOf(column, parsers)]));
+  const all = relation.columns.filter((column) => !column.generated).map((column) => column.name);
+  return (['keys', 'tags'] as const).flatMap((kind) => {
+    const mapper = target[kind];
+    return mapper ? [{ kind, ...attempt(mapper, row, all) }] : [];
+  });
+}
+
+/** A mapper that throws is let through, since the made-up row may be to blame. */
+export function checkMappers(target: Target, relation: Relation, parsers: Parsers): void {
+  const carried = relation.columns.filter((column) => column.carried);
+  for (const { kind, result, thrown, lacking } of rehearse(target, relation, carried, parsers)) {
+    const who = `tables.${target.table}.${kind}`;
+    if (lacking !== undefined) throw refusal(`${who} reads ${whyLacking(lacking, relation)}`, target.table);
+    if (thrown) continue;
+    const wrong = Array.isArray(result)
+      ? result.filter((name) => typeof name === 'number' || typeof name === 'bigint')
+      : [result];
+    if (wrong.length === 0) continue;
+    const fix = 'It must return an array of strings, such as [String(row.id)], and cannot be async.';
+    throw refusal(`${who} gave ${describe(wrong[0])}. ${fix}`, target.table);
+  }
+}
+
+function whyLacking(name: string, { sqlName, columns }: Relation): string {
+  const column = columns.find((each) => each.name === name);
+  const reads = `the column ${quote(name)}`;
+  if (!column) return `${reads}, but ${sqlName} has only ${columns.map((each) => each.name).join(', ')}.`;
+  if (column.generated) return `${reads}, which is generated and not in the log. Use the columns behind it.`;
+  return `${reads}, whose old value the log does not carry. Run: ALTER TABLE ${sqlName} REPLICA IDENTITY FULL`;
+}

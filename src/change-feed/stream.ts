@@ -1,0 +1,149 @@
+import type { Client, Connection } from 'pg';
+import type { Pgoutput } from 'pg-logical-replication';
+import { connect, loadDecoder } from './connection.ts';
+import type { Settings } from './options.ts';
+
+export interface Listener {
+  accept(message: Pgoutput.Message, garbled: boolean): void;
+  heartbeat(position: bigint): void;
+}
+
+const [DATA, HEARTBEAT, STATUS, TEXT_VALUE] = Buffer.from('wkrt');
+const DATA_HEADER_BYTES = 25;
+const BYTE_ORDER_MARK = Buffer.from('\uFEFF');
+const POSTGRES_EPOCH_MS = Date.UTC(2000, 0, 1);
+const ACKNOWLEDGE_EVERY_MS = 10;
+const BEATS_PER_TIMEOUT = 4;
+/** A server that is decoding a large transaction answers only every half time-out. */
+const MAX_SILENT_BEATS = 2 * BEATS_PER_TIMEOUT;
+
+/** The decoder drops the mark from the start of a value, which would give another row's key. */
+function hasMarkedValue(data: Buffer): boolean {
+  for (let at = data.indexOf(BYTE_ORDER_MARK); at >= 0; at = data.indexOf(BYTE_ORDER_MARK, at + 1)) {
+    if (data[at - 5] === TEXT_VALUE) return true;
+  }
+  return false;
+}
+
+/**
+ * One replication connection. pg-logical-replication decodes the messages, but its service is not used: in
+ * 2.5 it acknowledges one byte too many, which loses an adjacent transaction, and it lets heartbeats
+ * overtake the changes that it has queued.
+ */
+export class Stream {
+  readonly #client: Client;
+  readonly #wire: Connection & { sendCopyFromChunk(chunk: Buffer): void };
+  readonly #settings: Settings;
+  readonly #life: AbortController;
+  /** Zero tells the server nothing. */
+  #acknowledged = 0n;
+  #sending: NodeJS.Timeout | undefined;
+  #silentBeats = 0;
+
+  private constructor(client: Client, settings: Settings, life: AbortController) {
+    this.#client = client;
+    this.#wire = client.connection as never;
+    this.#settings = settings;
+    this.#life = life;
+  }
+
+  /** The connection lasts until `life` is aborted, and aborts `life` if it fails. */
+  static async open(settings: Settings, life: AbortController): Promise<Stream> {
+    const client = await connect(settings, {
+      timeoutMs: settings.takeoverMs,
+      lockWaitMs: settings.waitMs,
+      config: { replication: 'database', query_timeout: 0 },
+      signal: life.signal,
+      onLost: (error) => life.abort(error),
+    });
+    return new Stream(client, settings, life);
+  }
+
+  /** Parses a type's text as the application's own connections do. */
+  parserOf(type: number): (text: string) => unknown {
+    return this.#client.getTypeParser(type >>> 0);
+  }
+
+  /** Waits for the transactions that are open. The slot goes when this connection does. */
+  async createTemporarySlot(slot: string): Promise<void> {
+    await this.#client.query(
+      `CREATE_REPLICATION_SLOT "${slot}" TEMPORARY LOGICAL pgoutput NOEXPORT_SNAPSHOT`,
+    );
+  }
+
+  /** Resolves once the server is sending, from where the slot was last acknowledged. */
+  async start(slot: string, listener: Listener): Promise<void> {
+    const decoder = new (await loadDecoder())({ protoVersion: 1, publicationNames: [this.#settings.name] });
+    const { signal } = this.#life;
+    this.#wire.on('copyData', ({ chunk }: { chunk: Buffer }) => {
+      try {
+        if (!signal.aborted) this.#receive(chunk, (data) => decoder.parse(data), listener);
+      } catch (error) {
+        this.#life.abort(error);
+      }
+    });
+    await new Promise((resolve) => {
+      this.#wire.once('replicationStart', resolve);
+      decoder
+        .start(this.#client, slot, '0/0')
+        .then(() => new Error('the server ended the stream'))
+        .catch((error) => error)
+        .then((reason) => resolve(this.#life.abort(reason)));
+    });
+    signal.throwIfAborted();
+    const beats = setInterval(() => this.#beat(), this.#settings.takeoverMs / BEATS_PER_TIMEOUT);
+    signal.addEventListener('abort', () => clearInterval(beats), { once: true });
+  }
+
+  /** Lets the server forget every transaction that committed before `position`. */
+  acknowledge(position: bigint): void {
+    if (position <= this.#acknowledged) return;
+    this.#acknowledged = position;
+    this.#sending ??= setTimeout(() => {
+      this.#sending = undefined;
+      this.#sendStatus(false);
+    }, ACKNOWLEDGE_EVERY_MS).unref();
+  }
+
+  pause(): void {
+    this.#wire.stream.pause();
+  }
+
+  resume(): void {
+    this.#wire.stream.resume();
+  }
+
+  #receive(chunk: Buffer, decode: (data: Buffer) => Pgoutput.Message, listener: Listener): void {
+    this.#silentBeats = 0;
+    if (chunk[0] === HEARTBEAT) {
+      listener.heartbeat(chunk.readBigUInt64BE(1));
+      if (chunk[17]) this.#sendStatus(false);
+    } else if (chunk[0] === DATA) {
+      const data = chunk.subarray(DATA_HEADER_BYTES);
+      const message = decode(data);
+      if (message.tag === 'relation') {
+        // The decoder knows only pg's global parsers, not those of this configuration.
+        for (const column of message.columns) column.parser = this.parserOf(column.typeOid);
+      }
+      listener.accept(message, hasMarkedValue(data));
+    }
+  }
+
+  /** Runs on a timer, since the server's own requests go unread while reading is paused. */
+  #beat(): void {
+    if (!this.#wire.stream.isPaused() && ++this.#silentBeats > MAX_SILENT_BEATS) {
+      this.#life.abort(new Error('the replication connection has gone silent'));
+    }
+    this.#sendStatus(true);
+  }
+
+  #sendStatus(wantsReply: boolean): void {
+    if (this.#life.signal.aborted) return;
+    const status = Buffer.alloc(34, STATUS);
+    // Written, flushed and applied.
+    for (const offset of [1, 9, 17]) status.writeBigUInt64BE(this.#acknowledged, offset);
+    status.writeBigInt64BE(BigInt(Date.now() - POSTGRES_EPOCH_MS) * 1000n, 25);
+    status.writeUInt8(Number(wantsReply), 33);
+    this.#wire.sendCopyFromChunk(status);
+  }
+}
