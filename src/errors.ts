@@ -120,7 +120,7 @@ export class UnsupportedError extends LeaseKitError {
 /** A change feed was refused, cannot reach its database, is behind, or met a row whose keys it cannot tell. */
 export class FeedError extends LeaseKitError {
   constructor(
-    code: 'FEED_REFUSED' | 'FEED_UNAVAILABLE' | 'FEED_TIMEOUT' | 'FEED_UNMAPPED_ROW',
+    code: 'FEED_REFUSED' | 'FEED_UNAVAILABLE' | 'FEED_TIMEOUT' | 'FEED_SLOT_LOST' | 'FEED_UNMAPPED_ROW',
     message: string,
     details?: ErrorDetails,
   ) {
