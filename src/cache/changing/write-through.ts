@@ -1,7 +1,7 @@
 import { ArgumentError, MismatchError, OptionError } from '../../errors.ts';
 import type { Draft } from '../../store/contract.ts';
 import type { CallOptions } from '../call-options.ts';
-import { judgeSet, set } from '../entry/change-rules.ts';
+import { judgeSet, set, tagsAfterSet } from '../entry/change-rules.ts';
 import { NO_TAGS, type Value } from '../entry/entry.ts';
 import { BLANK_DATA } from '../entry/format.ts';
 import { lifetimeOf, storable, versionOf } from '../filling.ts';
@@ -40,7 +40,7 @@ export class WriteThrough {
     try {
       const tags = options.tags.length > 0 ? (await this.#parts.tags.pin(options.tags)).versions : NO_TAGS;
       const toStore = owed.covers(key) ? undefined : storable(key, payload, freshMs, tags, this.#parts);
-      const stored = toStore && (await this.#store(key, toStore, version, options.tags));
+      const stored = toStore && (await this.#store(key, toStore, version));
       if (stored === undefined) await this.#invalidator.keys([key], change);
       return stored ?? false;
     } catch (error) {
@@ -50,21 +50,19 @@ export class WriteThrough {
   }
 
   /** `undefined` if the record vanished meanwhile: what removed it may have been newer than this value. */
-  async #store(
-    key: string,
-    value: Value,
-    version: number | bigint,
-    tags: readonly string[],
-  ): Promise<boolean | undefined> {
+  async #store(key: string, value: Value, version: number | bigint): Promise<boolean | undefined> {
     const { settings, gateway, entries, groupChanges, announcer, codec } = this.#parts;
     const rowless = [null, undefined].map((nothing) => codec.encode(nothing, key));
     const name = entries.nameOf(key);
     const first = await gateway.read(name, this.#placeholder);
-    const doubted = first.inherited || (await groupChanges.anyFor(tags));
+    // The tags that it inherits count too: they may have been made anew after a newer change.
+    const checked = new Map(tagsAfterSet(entries.decode(first, key), value));
+    const groupChanged = first.inherited || (await groupChanges.anyFor([...checked.keys()]));
     let stored: Value | undefined;
     let vanished = false;
     const seen = await entries.update(name, first, (entry, now, { data }) => {
       vanished = data === undefined;
+      const doubted = groupChanged || tagsAfterSet(entry, value).some(([tag, id]) => checked.get(tag) !== id);
       // Only null and undefined are cached without a floor, by a process that has `versionOf`.
       const foreign =
         entry.value !== undefined && !entry.floor && !entry.stale && !rowless.includes(entry.value.payload);

@@ -7,6 +7,7 @@ import {
   mergeTags,
   NO_TAGS,
   type Policy,
+  type TagVersions,
   type Value,
   type Version,
 } from './entry.ts';
@@ -102,6 +103,9 @@ export function set(
   if (verdict === 'ignore') return undefined;
   const invalidated = invalidate(entry, now, { version, unversioned: false }, policy);
   if (verdict === 'invalidate') return invalidated;
-  const tags = mergeTags(mergeTags(value.tags, entry.value?.tags ?? NO_TAGS), entry.lease?.tags ?? NO_TAGS);
-  return cached(invalidated, { ...value, tags }, version, policy);
+  return cached(invalidated, { ...value, tags: tagsAfterSet(entry, value) }, version, policy);
+}
+
+export function tagsAfterSet(entry: Entry, value: Value): TagVersions {
+  return mergeTags(mergeTags(value.tags, entry.value?.tags ?? NO_TAGS), entry.lease?.tags ?? NO_TAGS);
 }
