@@ -24,6 +24,7 @@ export class Tags {
   readonly #space: string;
   readonly #gateway: Gateway;
   readonly #replicaLagMs: number;
+  readonly #leaseMs: number;
   readonly #newTag: Draft;
 
   constructor(settings: Settings, gateway: Gateway) {
@@ -31,6 +32,7 @@ export class Tags {
     this.#space = namespace(prefix, 't');
     this.#gateway = gateway;
     this.#replicaLagMs = settings.replicaLagMs;
+    this.#leaseMs = leaseMs;
     this.#newTag = newTag(2 * (ttlMs + jitterMs + graceMs) + leaseMs);
   }
 
@@ -54,15 +56,17 @@ export class Tags {
     return versions.every(([, version], index) => hasVersion(replies[index], version));
   }
 
-  /** The tags' present versions, creating those that have none. */
+  /** The tags' present versions, creating those that have none. They outlast a lease taken before. */
   async pin(tags: readonly string[]): Promise<PinnedTags> {
     const draft = this.#newTag;
     let recentlyChanged = false;
     const pinOne = async (tag: string): Promise<[string, string]> => {
       const name = this.#nameOf(tag);
-      const seen = await this.#gateway.update(await this.#gateway.read(name, draft), (found) =>
-        decodeTag(found) ? undefined : { name, expected: found.stamp, draft },
-      );
+      const seen = await this.#gateway.update(await this.#gateway.read(name, draft), (found) => {
+        const known = decodeTag(found);
+        const next = known ? extendTag(known, found.now, this.#leaseMs) : draft;
+        return next && { name, expected: found.stamp, draft: next };
+      });
       const record = decodeTag(seen) as TagRecord;
       recentlyChanged ||= this.#replicaLagMs > 0 && seen.now - record.createdAt < this.#replicaLagMs;
       return [tag, record.version];
