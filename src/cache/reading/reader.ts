@@ -49,7 +49,12 @@ export class Reader {
     const copy = tier && this.#fromMemory(key, options);
     if (copy) {
       if (!detailed) return copy.promise ?? Promise.resolve(copy.take());
-      const ttlMs = timeLeft(copy.until, settings.runtime.monotonic());
+      const { runtime } = settings;
+      // The wall clock alone has counted the time that the machine slept.
+      const ttlMs = Math.min(
+        timeLeft(copy.until, runtime.monotonic()),
+        timeLeft(copy.untilWall, runtime.wall()),
+      );
       return Promise.resolve({ value: copy.take(), source: 'memory', ttlMs });
     }
     const read = this.#begin(key, new SingleFetcher(this.#owner, loader), options, detailed);
