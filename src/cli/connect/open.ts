@@ -1,0 +1,83 @@
+import { messageOf } from '../../errors.ts';
+import { redisStore, type Store } from '../../index.ts';
+import { formatDuration } from '../duration.ts';
+import { EXIT, Failure } from '../failure.ts';
+import { type Address, hostAndPort } from './address.ts';
+import { loadClient } from './packages.ts';
+import { type RedisClient, redisConnector } from './redis-clients.ts';
+import type { Target } from './target.ts';
+
+export interface OpenStore {
+  readonly store: Store;
+  readonly redis?: RedisClient;
+  readonly createTables?: () => Promise<unknown>;
+  close(): unknown;
+}
+
+const MAX_CLOSING_MS = 500;
+
+/** Each loads its client, which can be slow, and returns the step that has a deadline: connecting. */
+const OPENERS: Record<Address['kind'], (target: Target) => Promise<() => Promise<OpenStore>>> = {
+  async redis({ address }) {
+    const connect = redisConnector(address);
+    const { restartProtection } = address;
+    return async () => {
+      const redis = await connect();
+      return { store: redisStore(redis.native, { restartProtection }), redis, close: redis.close };
+    };
+  },
+
+  async postgres({ address }) {
+    const { Pool } = loadClient('PostgreSQL client', ['pg'])[1] as typeof import('pg');
+    const { createTables, postgresStore } = await import('../../postgres.ts');
+    return async () => {
+      const pool = new Pool({ connectionString: address.url, port: address.servers[0].port, max: 4 });
+      pool.on('error', () => {});
+      await pool.query('SELECT 1');
+      return { store: postgresStore(pool), createTables: () => createTables(pool), close: () => pool.end() };
+    };
+  },
+
+  async memcached({ address }) {
+    const { Memcache } = loadClient('Memcached client', ['memcache'])[1] as typeof import('memcache');
+    const { memcachedStore } = await import('../../memcached.ts');
+    return async () => {
+      const client = new Memcache({ nodes: address.servers.map(hostAndPort) });
+      client.on('error', () => {});
+      await client.connect();
+      return { store: memcachedStore(client), close: () => client.disconnect() };
+    };
+  },
+};
+
+/** Connects, runs `use` and disconnects. What a client or the store says comes out without the password. */
+export async function withStore<T>(target: Target, use: (open: OpenStore) => Promise<T>): Promise<T> {
+  const { address, timeoutMs } = target;
+  const connect = await OPENERS[address.kind](target);
+  const open = await within(timeoutMs, connect()).catch((error) => {
+    throw new Failure(EXIT.unavailable, `Cannot use ${address.label}: ${safeMessage(error, address)}`);
+  });
+  try {
+    return await use(open);
+  } catch (error) {
+    if (error instanceof Error && !(error instanceof Failure)) error.message = safeMessage(error, address);
+    throw error;
+  } finally {
+    // The outcome is settled, and a connection that will not close goes with the process.
+    await within(MAX_CLOSING_MS, Promise.resolve().then(open.close)).catch(() => {});
+  }
+}
+
+export function within<T>(timeoutMs: number, work: Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const giveUp = (): void =>
+      reject(new Failure(EXIT.unavailable, `No answer from the store within ${formatDuration(timeoutMs)}.`));
+    const timer = setTimeout(giveUp, timeoutMs);
+    work.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}
+
+/** A server can echo a password, as Redis does with the arguments of a command that it does not know. */
+export function safeMessage(error: unknown, { password }: Address): string {
+  return password ? messageOf(error).replaceAll(password, '***') : messageOf(error);
+}

@@ -1,0 +1,187 @@
+import { execFileSync } from 'node:child_process';
+import { join } from 'node:path';
+import { Memcache } from 'memcache';
+import pg from 'pg';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { LeaseCache, redisStore } from '../../src/index.ts';
+import { memcachedStore } from '../../src/memcached.ts';
+import { postgresStore } from '../../src/postgres.ts';
+import { startMemcached } from '../support/memcached-server.ts';
+import { freePort } from '../support/ports.ts';
+import { startPostgres } from '../support/postgres-server.ts';
+import { startProxy } from '../support/proxy.ts';
+import { connect } from '../support/redis-clients.ts';
+import { type RedisCluster, startCluster } from '../support/redis-cluster.ts';
+import { type RedisServer, startRedis } from '../support/redis-server.ts';
+import { installCommand } from './command.ts';
+
+const { leasekit, project } = installCommand();
+const password = 'qzx/7319@#';
+const encoded = encodeURIComponent(password);
+let redis: RedisServer;
+let cluster: RedisCluster;
+
+beforeAll(async () => {
+  [redis, cluster] = await Promise.all([
+    startRedis({ flavor: 'valkey', args: ['--requirepass', password] }),
+    startCluster(),
+  ]);
+});
+afterAll(() => Promise.all([redis?.stop(), cluster?.stop()]));
+
+async function storeOn(target, options?) {
+  const { client, close } = await connect('ioredis', target, options);
+  onTestFinished(close);
+  return redisStore(client);
+}
+
+/** The command must see, and drop, what an application has cached there. */
+async function expectSharedCache(store, url, options?) {
+  const cache = new LeaseCache({
+    store,
+    prefix: 'shop',
+    ttlMs: 60_000,
+    storeTimeoutMs: 10_000,
+    onError() {},
+  });
+  const keys = [...'abcdefgh'];
+  const readAll = (value) => Promise.all(keys.map((key) => cache.get(key, () => value)));
+  const common = ['--url', url, '--prefix', 'shop', '--timeout', '20s'];
+  await cache.invalidate(keys);
+  await readAll('old');
+  expect(await leasekit(['inspect', 'a', ...common], options)).toEqual({
+    code: 0,
+    stdout: expect.stringContaining("'old'"),
+    stderr: '',
+  });
+  expect(await leasekit(['invalidate', ...keys, ...common], options)).toMatchObject({ code: 0, stderr: '' });
+  expect(await readAll('new')).toEqual(keys.map(() => 'new'));
+  await cache.close();
+}
+
+async function expectLock(url, options?) {
+  const args = ['run', 'job', '--url', url, '--timeout', '20s', '--', 'printenv', 'LEASEKIT_FENCE'];
+  expect(await leasekit(args, options)).toEqual({
+    code: 0,
+    stdout: expect.stringMatching(/^\d+\n$/),
+    stderr: '',
+  });
+}
+
+async function expectUnavailable(url, message, options?, timeout = '20s') {
+  const result = await leasekit(
+    ['invalidate', 'key', '--prefix', 'p', '--url', url, '--timeout', timeout],
+    options,
+  );
+  expect(result).toEqual({ code: 69, stdout: '', stderr: expect.stringMatching(message) });
+  expect(result.stderr).not.toMatch(/qzx|7319|\n +at /);
+}
+
+describe.each(['ioredis', 'iovalkey', 'redis', '@valkey/valkey-glide'])(
+  'with only %s in the project',
+  (client) => {
+    const cwd = project(client);
+
+    test('one node, with a password and a database', async () => {
+      const url = `valkey://:${encoded}@127.0.0.1:${redis.port}/3`;
+      await expectSharedCache(await storeOn(redis, { password, clientOptions: { db: 3 } }), url, { cwd });
+      await expectLock(url, { cwd });
+    });
+
+    test('a Cluster, through one node', async () => {
+      await expectSharedCache(await storeOn(cluster), cluster.nodes[1].url, { cwd });
+      await expectLock(cluster.nodes[2].url, { cwd });
+    });
+
+    test('a closed port, a wrong password and a missing database fail', async () => {
+      await expectUnavailable(
+        `redis://:${encoded}@127.0.0.1:${await freePort()}`,
+        /redis:\/\/127.0.0.1:\d+: .*refused/is,
+        { cwd },
+      );
+      await expectUnavailable(`redis://:qzx@127.0.0.1:${redis.port}`, /WRONGPASS|auth/i, { cwd });
+      await expectUnavailable(`redis://:${encoded}@127.0.0.1:${redis.port}/99`, /DB index|database/i, {
+        cwd,
+      });
+    });
+  },
+);
+
+test('rediss:// checks the certificate', async () => {
+  const dir = project();
+  const [cert, key, port] = [join(dir, 'cert.pem'), join(dir, 'key.pem'), await freePort()];
+  const request =
+    'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1';
+  execFileSync('openssl', [...request.split(' '), '-out', cert, '-keyout', key], { stdio: 'ignore' });
+  const server = await startRedis({
+    config: [`tls-port ${port}`, `tls-cert-file ${cert}`, `tls-key-file ${key}`, 'tls-auth-clients no'],
+  });
+  onTestFinished(() => server.stop());
+  for (const cwd of [project('ioredis'), project('redis')]) {
+    await expectUnavailable(`rediss://127.0.0.1:${port}`, /self.signed/, { cwd });
+    await expectLock(`rediss://127.0.0.1:${port}`, { cwd, env: { NODE_EXTRA_CA_CERTS: cert } });
+  }
+});
+
+test('PostgreSQL', async () => {
+  const server = await startPostgres();
+  const pool = new pg.Pool(server.config);
+  onTestFinished(() => pool.end().then(server.stop));
+  await expectUnavailable(server.url, /createTables/);
+  await expectUnavailable(`postgres://nobody:${encoded}@127.0.0.1:${server.port}/postgres`, /nobody/);
+  expect((await leasekit(['run', 'job', '--url', server.url, '--create-tables', '--', 'true'])).code).toBe(0);
+  await expectLock(server.url);
+  await expectSharedCache(postgresStore(pool), server.url);
+});
+
+test('Memcached, on two servers, has no locks', async () => {
+  const servers = await Promise.all([startMemcached(), startMemcached()]);
+  const nodes = servers.map(({ address }) => address);
+  const client = new Memcache({ nodes });
+  onTestFinished(() => client.disconnect().then(() => Promise.all(servers.map(({ stop }) => stop()))));
+  const url = `memcached://${nodes.join(',')}`;
+  await expectSharedCache(memcachedStore(client), url);
+  expect(await leasekit(['run', 'job', '--url', url, '--', 'echo', 'ran'])).toEqual({
+    code: 69,
+    stdout: '',
+    stderr: expect.stringContaining('evict'),
+  });
+});
+
+describe.each([
+  [`redis://:${encoded}@`, 'ioredis'],
+  [`postgres://me:${encoded}@`, 'pg'],
+  ['memcached://', 'memcache'],
+])('%s', (start, client) => {
+  test('names the client to install', async () => {
+    await expectUnavailable(`${start}127.0.0.1:${await freePort()}`, `npm install ${client}`, {
+      cwd: project(),
+    });
+  });
+
+  test('gives up on a closed port and on a silent server', async () => {
+    await expectUnavailable(`${start}127.0.0.1:${await freePort()}`, /ECONNREFUSED/);
+    const proxy = await startProxy(redis);
+    onTestFinished(() => proxy.stop());
+    proxy.silence();
+    await expectUnavailable(`${start}127.0.0.1:${proxy.port}`, /answer/, undefined, '300ms');
+  });
+});
+
+test('a password stays out of every kind of message', async () => {
+  const url = `redis://:${encoded}@127.0.0.1:${redis.port}`;
+  const lines = [
+    [url],
+    ['holder', 'job', `--ulr=${url}`],
+    ['holder', url],
+    ['holder', 'job', '--url', `redis://:${password}@127.0.0.1:${redis.port}`],
+    ['holder', `--url=${url}`, `x${url}`],
+    ['run', 'job', '--url', url, '--', url],
+    ['run', 'job', '--url', url, '--wait', url, '--', 'true'],
+  ];
+  for (const line of lines) {
+    const { stdout, stderr } = await leasekit(line);
+    expect(stdout + stderr).toMatch(/\w/);
+    expect(stdout + stderr).not.toMatch(/qzx|7319/);
+  }
+});
