@@ -1,0 +1,70 @@
+import assert from 'node:assert/strict';
+import { ABSENT, UNGUARDED } from '../store/contract.ts';
+import { assertSameRecord, type Checks, draft, eventually, LONG_MS } from './trial.ts';
+
+export const resendChecks: Checks = {
+  async 'knows its own write when a request is carried out twice'(trial) {
+    const resending = await trial.connect(trial.subject.openResending?.());
+    const created = await resending.read(draft('created'));
+    const swapped = await resending.swap(created.stamp, draft('swapped'));
+    const guarded = await resending.swap(UNGUARDED, draft('guarded', { guarded: true }));
+    assertSameRecord(await trial.read(), guarded);
+    const added = await resending.swap(ABSENT, draft('added'), `${trial.name}2`);
+    assert.deepEqual(
+      [created, swapped, guarded, added].map(({ data, wrote }) => [data, wrote]),
+      ['created', 'swapped', 'guarded', 'added'].map((data) => [data, true]),
+    );
+  },
+};
+
+export const restartChecks: Checks = {
+  async 'repeats no stamp and keeps no inherited list after a restart'(trial) {
+    const group = `${trial.prefix}group`;
+    const old = await trial.put(draft('same', { durable: true }));
+    const position = await trial.store.bus?.renew(group, 'a', LONG_MS);
+    await trial.subject.restart?.();
+    const after = await trial.connect();
+    const seen = await eventually('the store to return', () => after.read().catch(() => undefined));
+    if (seen.inherited) {
+      assert.equal(seen.data, 'same');
+      await after.assertRefused(old.stamp, draft('late'), seen);
+      assert.equal(await after.store.bus?.announce(group, 'news', false), undefined);
+      if (position) assert.notEqual((await after.store.bus?.renew(group, 'a', 1))?.epoch, position.epoch);
+    }
+    const rewritten = await after.swap(seen.stamp, draft('same'));
+    assert.deepEqual([rewritten.wrote, rewritten.inherited], [true, false]);
+    await after.assertRefused(old.stamp, draft('late'), rewritten);
+  },
+};
+
+export const foreignChecks: Checks = {
+  async 'shows what it cannot read as empty data, which a swap can replace'(trial) {
+    for (const byStamp of [true, false]) {
+      const name = `${trial.prefix}${byStamp}`;
+      await trial.subject.plantForeign?.(name);
+      const seen = await trial.read(undefined, name);
+      assert.equal(seen.data, '');
+      assert.equal((await trial.swap(byStamp ? seen.stamp : UNGUARDED, draft('repaired'), name)).wrote, true);
+      assert.equal((await trial.read(undefined, name)).data, 'repaired');
+    }
+  },
+};
+
+export const clockChecks: Checks = {
+  async "lets a client's clock hide a record only if clock is client, and never decide a swap"(trial) {
+    const first = await trial.put(draft('first'));
+    await trial.subject.withClockAhead?.(2 * LONG_MS, async () => {
+      assert.equal((await trial.read()).data, trial.store.clock === 'client' ? undefined : 'first');
+      assert.equal((await trial.swap(first.stamp, draft('second'))).wrote, true);
+    });
+    assert.equal((await trial.read()).data, 'second');
+  },
+
+  async 'really deletes a record that only looks expired'(trial) {
+    await trial.put(draft('alive elsewhere'));
+    await trial.subject.withClockAhead?.(2 * LONG_MS, async () => {
+      assert.equal((await trial.swap(UNGUARDED, undefined)).wrote, true);
+    });
+    assert.equal((await trial.read()).data, undefined);
+  },
+};
