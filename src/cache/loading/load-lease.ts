@@ -110,7 +110,9 @@ export class LoadLease {
       const pinned = await this.#parts.tags.pin(tags);
       this.tags = mergeTags(this.tags, pinned.versions);
       await this.#apply((entry) => tagLease(entry, this.id, pinned.versions));
-      recentlyChanged = pinned.recentlyChanged;
+      // A reader that came after an invalidation may have joined while the lease did not show these tags.
+      recentlyChanged =
+        pinned.recentlyChanged || (lagging && !(await this.#parts.tags.areAlive(pinned.versions)));
     } catch (error) {
       this.#fail(error);
     }
