@@ -1,0 +1,282 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import pg from 'pg';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { ABSENT, Locks, UNGUARDED } from '../../../src/index.ts';
+import { createTables, postgresStore, TABLES_SQL } from '../../../src/postgres.ts';
+import { CLEAN_UP, READ, ROWS_PER_CLEAN_UP, SCAN, SWAP } from '../../../src/stores/postgres/statements.ts';
+import { startChild } from '../../support/child.ts';
+import { startPgBouncer } from '../../support/pgbouncer-server.ts';
+import { type PostgresServer, startPostgres } from '../../support/postgres-server.ts';
+import { createRandom } from '../../support/seed.ts';
+import { until } from '../../support/until.ts';
+import { cacheOn, testAwkwardKeys } from '../cache-on-store.ts';
+import { DAY_MS, draft, put, read, swap } from '../records.ts';
+
+let server: PostgresServer;
+beforeAll(async () => {
+  server = await startPostgres();
+  await server.query(TABLES_SQL);
+});
+afterAll(() => server.stop());
+
+function connect(config: pg.PoolConfig = {}) {
+  const pool = new pg.Pool({ ...server.config, ...config }).on('error', () => {});
+  onTestFinished(() => pool.end());
+  return pool;
+}
+
+const open = (config?: pg.PoolConfig) => postgresStore(connect(config));
+const strict = { options: '-c default_transaction_isolation=serializable' };
+const scalar = async (sql: string, ...params) => Object.values((await server.query(sql, params))[0])[0];
+const countLike = (pattern: string) =>
+  scalar('SELECT count(*)::int FROM leasekit_records WHERE name LIKE $1', pattern);
+
+/** A store whose writes keep their locks, and stay invisible, until `commit`. */
+async function slowCommitter() {
+  const client = new pg.Client(server.config);
+  await client.connect();
+  onTestFinished(() => client.end());
+  await client.query('BEGIN');
+  const query = (config) => (config.text === CLEAN_UP ? Promise.resolve({ rows: [] }) : client.query(config));
+  return { store: postgresStore({ query }), client, commit: () => client.query('COMMIT') };
+}
+
+const untilBlocked = () =>
+  until('a blocked statement', () => scalar('SELECT count(*) > 0 FROM pg_locks WHERE NOT granted'));
+
+function plantRows(prefix: string, count: number, expiry: string) {
+  const columns = `1, 's', 'x', false, pg_postmaster_start_time(), now(), now() + $3::interval`;
+  const sql = `INSERT INTO leasekit_records SELECT $1::text || n, ${columns} FROM generate_series(1, $2) n`;
+  return server.query(sql, [prefix, count, expiry]);
+}
+
+testAwkwardKeys(open);
+
+describe('the stored format', () => {
+  test('a golden row is read, as inherited from an earlier run of the server', async () => {
+    await server.query(`INSERT INTO leasekit_records
+      (name, format, stamp, data, guarded, server_started_at, written_at, expires_at) VALUES
+      ('golden', 1, 'a-stamp', 'é', true, '2020-01-01Z', '2020-09-13 12:26:40.123457Z', '2100-01-01Z')`);
+    expect(await swap(open(), 'golden', UNGUARDED)).toMatchObject({
+      data: 'é',
+      stamp: expect.stringMatching(/^a-stamp@\d{16}$/),
+      writtenAt: 1_600_000_000_123.457,
+      inherited: true,
+      wrote: false,
+    });
+  });
+
+  test.each([500, 40 * DAY_MS])('a record of %i ms is written like it, in any time zone', async (ttlMs) => {
+    const store = open({ options: '-c timezone=Europe/Berlin -c datestyle=German -c extra_float_digits=-5' });
+    const { stamp, writtenAt } = await put(store, 'written', draft('é', { ttlMs }));
+    const [row] = await server.query(`SELECT format, stamp, data, guarded,
+      (extract(epoch FROM written_at) * 1000)::float8 AS at,
+      (extract(epoch FROM expires_at - written_at) * 1000)::float8 AS life
+      FROM leasekit_records WHERE name = 'written'`);
+    expect(row).toMatchObject({ format: 1, stamp, data: 'é', guarded: false, at: writtenAt });
+    expect(row.life).toBeGreaterThanOrEqual(ttlMs);
+    expect(row.life).toBeLessThan(ttlMs + 100);
+  });
+});
+
+describe.each([
+  ['read committed', {}],
+  ['serializable', strict],
+])('a statement that waits for a rival, with %s as the default', (level, config) => {
+  test("answers with the rival's record, not with its own snapshot", async () => {
+    const [store, rival] = [open(config), await slowCommitter()];
+    const [held, absent] = [`held ${level}`, `absent ${level} '$&`];
+    const old = await put(store, held, draft('old'));
+    await swap(rival.store, held, old.stamp, draft('rival'));
+    await swap(rival.store, absent, ABSENT, draft('rival'));
+    const waiting = store.swap([
+      { name: held, expected: old.stamp, draft: draft('late') },
+      { name: absent, expected: ABSENT, draft: draft('late') },
+    ]);
+    await untilBlocked();
+    await rival.commit();
+    expect(await waiting).toMatchObject(Array(2).fill({ data: 'rival', wrote: false }));
+  });
+
+  test('takes its time of writing after the wait, for every row', async () => {
+    const [store, rival] = [open(config), await slowCommitter()];
+    const names = [`first ${level}`, `second ${level}`];
+    await put(rival.store, names[0], draft('rival'));
+    const waiting = store.swap(names.map((name) => ({ name, expected: UNGUARDED, draft: draft('mine') })));
+    await untilBlocked();
+    const last = await put(rival.store, names[0], draft('rival again'));
+    await rival.commit();
+    for (const seen of await waiting) expect(seen.writtenAt).toBeGreaterThan(last.writtenAt);
+  });
+
+  test.each([draft('late'), undefined])('does not match a row that was removed meanwhile', async (next) => {
+    const [store, rival] = [open(config), await slowCommitter()];
+    const old = await put(store, 'removed', draft('old'));
+    await rival.client.query("DELETE FROM leasekit_records WHERE name = 'removed'");
+    const waiting = swap(store, 'removed', old.stamp, next);
+    await untilBlocked();
+    await rival.commit();
+    expect(await waiting).toMatchObject({ data: undefined, wrote: false });
+    expect((await read(store, 'removed')).data).toBeUndefined();
+  });
+});
+
+test.each([
+  ['a read finds it', (store, name) => read(store, name), 'filled'],
+  ['a delete removes it', (store, name) => swap(store, name, UNGUARDED), undefined],
+])('if a write is still committing when the old record expires, %s', async (name, act, data) => {
+  const [store, rival] = [open(), await slowCommitter()];
+  const lease = await until('a fill within its lease', async () => {
+    const seen = await put(store, name, draft('lease', { ttlMs: 400 }));
+    return (await swap(rival.store, name, seen.stamp, draft('filled'))).wrote && seen;
+  });
+  await sleep(lease.writtenAt + 410 - Date.now());
+  const acting = act(store, name);
+  await untilBlocked();
+  await rival.commit();
+  expect((await acting).data).toBe(data);
+  expect((await read(store, name)).data).toBe(data);
+});
+
+test('mixed batches in random orders never deadlock', async () => {
+  const random = createRandom();
+  const store = open();
+  const names = Array.from({ length: 40 }, (_, index) => `mixed${index}`);
+  const work = async () => {
+    for (let round = 0; round < 15; round++) {
+      const chosen = names.filter(() => random.chance(0.5)).sort(() => random.next() - 0.5);
+      const swaps = (await store.read(chosen)).map(({ stamp }, index) => ({
+        name: chosen[index],
+        expected: random.pick([stamp, ABSENT, UNGUARDED]),
+        draft: random.pick([undefined, draft('x'), draft('x', { ttlMs: 1 })]),
+      }));
+      expect((await store.swap(swaps)).filter((result) => result instanceof Error)).toEqual([]);
+    }
+  };
+  await Promise.all(Array.from({ length: 8 }, work));
+});
+
+test('a batch of hits is one statement, which writes and locks nothing', async () => {
+  const names = Array.from({ length: 100 }, (_, index) => `hit${index}`);
+  await open().read(names, draft('x'));
+  const { client } = await slowCommitter();
+  const statements = [];
+  const store = postgresStore({ query: (config) => statements.push(config.text) && client.query(config) });
+  for (const create of [draft('y'), draft('y'), undefined]) {
+    expect(await store.read(names, create)).toMatchObject(names.map(() => ({ data: 'x', wrote: false })));
+  }
+  expect(statements).toEqual([SWAP, READ, READ]);
+  expect((await client.query('SELECT pg_current_xact_id_if_assigned() AS id')).rows).toEqual([{ id: null }]);
+});
+
+test('reads, swaps, scans and the clean-up use an index', async () => {
+  await plantRows('indexed', 20_000, '1 hour');
+  await server.query('ANALYZE leasekit_records');
+  const swaps = { indexed1: { place: 0, expected: UNGUARDED, ttlMs: 0, guarded: false } };
+  for (const [sql, argument] of [
+    [READ, ['indexed1']],
+    [SWAP, swaps],
+    [SCAN, 'indexed1'],
+    [CLEAN_UP, ROWS_PER_CLEAN_UP],
+  ]) {
+    const plan = JSON.stringify(await server.query(`EXPLAIN ${sql}`, [JSON.stringify(argument)]));
+    expect(plan).toMatch(/Index Scan/);
+    expect(plan).not.toMatch(/Seq Scan|JIT/);
+  }
+  const store = open();
+  const found = [];
+  let cursor: string | undefined;
+  do {
+    const page = await store.scan('indexed2', cursor);
+    found.push(...page.names);
+    cursor = page.cursor;
+  } while (cursor);
+  expect([found.length, new Set(found).size]).toEqual([1112, 1112]);
+});
+
+describe('the clean-up', () => {
+  test('removes a bounded number of expired rows after a write, and goes on with later writes', async () => {
+    await plantRows('swept', ROWS_PER_CLEAN_UP + 10, '-1 hour');
+    const store = open();
+    await put(store, 'trigger', draft('x'));
+    await expect.poll(() => countLike('swept%')).toBe(10);
+    await until(
+      'the rest to go',
+      async () => (await put(store, 'trigger', draft('x'))) && !(await countLike('swept%')),
+    );
+  });
+
+  test('spares a value that is being written over an expired row, and does not wait for it', async () => {
+    await plantRows('spared', 2, '-1 hour');
+    const rival = await slowCommitter();
+    expect((await read(rival.store, 'spared1', draft('new'))).wrote).toBe(true);
+    await put(open(), 'trigger', draft('x'));
+    await expect.poll(() => countLike('spared%')).toBe(1);
+    await rival.commit();
+    expect((await read(open(), 'spared1')).data).toBe('new');
+  });
+
+  test('lets a process exit that never ends its pool', async () => {
+    const child = startChild(new URL('exits.worker.ts', import.meta.url), { args: [server.url] });
+    onTestFinished(() => void child.kill());
+    expect([(await child.exited).code, child.output()]).toEqual([0, 'written\n']);
+  });
+});
+
+test('locks and invalidation work behind PgBouncer, and leave nothing on a connection', async () => {
+  const bouncer = await startPgBouncer(server, { settings: { default_pool_size: 3 } });
+  onTestFinished(() => bouncer.stop());
+  const pool = connect(bouncer.config);
+  const [store, other] = [postgresStore(pool), open(bouncer.config)];
+  const [locks, rivals] = [store, other].map(
+    (each) => new Locks({ store: each, prefix: 'pooled', storeTimeoutMs: 20_000 }),
+  );
+  const lease = await locks.acquire('job');
+  expect(await rivals.tryAcquire('job')).toBeUndefined();
+  await lease.release();
+  expect(await rivals.withLock('job', async ({ fence }) => fence)).toBeGreaterThan(lease.fence);
+
+  const [reader, writer] = [store, other].map((each) => cacheOn(each, 'pooled'));
+  await reader.get('price', () => 100);
+  await writer.invalidate('price');
+  expect(await reader.get('price', () => 120)).toBe(120);
+  expect(store.bus).toBeUndefined();
+  expect((await pool.query('SELECT name FROM pg_prepared_statements')).rows).toEqual([]);
+  expect(await scalar("SELECT count(*)::int FROM pg_locks WHERE locktype = 'advisory'")).toBe(0);
+});
+
+test.each([
+  ['type parsers', { types: { getTypeParser: () => () => 'mangled' } }],
+  ['binary results', { binary: true }],
+])("the application's %s change nothing", async (name, config) => {
+  const store = open(config);
+  const { stamp, writtenAt } = await put(store, name, draft('語'));
+  for (const each of [store, open()])
+    expect(await read(each, name)).toMatchObject({ data: '語', stamp, writtenAt });
+  expect((await store.scan(name, undefined)).names).toEqual([name]);
+});
+
+describe('setting up', () => {
+  test('a missing table names createTables, which several processes may call at once', async () => {
+    await server.query('CREATE SCHEMA fresh');
+    const pool = connect({ options: '-c search_path=fresh' });
+    const cache = cacheOn(postgresStore(pool), 'fresh', { onError() {} });
+    await expect(cache.invalidate('key')).rejects.toThrow(/createTables\(pool\)/);
+    await Promise.all(Array.from({ length: 6 }, () => createTables(pool)));
+    await cache.invalidate('key');
+    const tables = await server.query(
+      "SELECT tablename FROM pg_tables WHERE schemaname = 'fresh' ORDER BY 1",
+    );
+    expect(tables).toEqual([{ tablename: 'leasekit_fences' }, { tablename: 'leasekit_records' }]);
+  });
+
+  test('where the tables exist, createTables needs no rights and waits for no writer', async () => {
+    await server.query('CREATE ROLE plain LOGIN');
+    await put((await slowCommitter()).store, 'writing', draft('x'));
+    await expect(createTables(connect({ user: 'plain' }))).resolves.toBeUndefined();
+  });
+
+  test('a URL in place of a pool is refused without being shown', () => {
+    expect(() => postgresStore(server.url)).toThrow(/got a string\. Pass new Pool/);
+  });
+});
