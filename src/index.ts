@@ -16,6 +16,14 @@ export {
   UnsupportedError,
   ValueError,
 } from './errors.ts';
+export {
+  type Count,
+  ExpiringMap,
+  type ExpiringMapOptions,
+  type IncrementOptions,
+  type LifetimeOptions,
+  type TakeOptions,
+} from './expiring/expiring-map.ts';
 export { Locks } from './locks/locks.ts';
 export type * from './locks/types.ts';
 export type {
