@@ -135,6 +135,12 @@ export class ClosedError extends LeaseKitError {
   }
 }
 
+/** One store failure is shared by a whole batch. This is the copy for the caller of one key. */
+export function aboutKey(error: unknown, key: string | undefined): unknown {
+  if (!(error instanceof StoreError) || error.key !== undefined) return error;
+  return new StoreError(error.code as 'STORE_UNAVAILABLE', error.message, { key, cause: error.cause });
+}
+
 /** The message of anything that was thrown. */
 export function messageOf(error: unknown): string {
   // A refused connection to a host with several addresses has a code and no message.

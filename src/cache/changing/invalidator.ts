@@ -1,4 +1,4 @@
-import { UnsupportedError } from '../../errors.ts';
+import { aboutKey, UnsupportedError } from '../../errors.ts';
 import type { ScanPage, Seen } from '../../store/contract.ts';
 import { UNSEEN } from '../entries.ts';
 import {
@@ -39,7 +39,7 @@ export class Invalidator {
       paid?.();
     } catch (error) {
       this.owed.addKeys(keys, change);
-      throw error;
+      throw aboutKey(error, keys[0]);
     }
   }
 
@@ -53,7 +53,7 @@ export class Invalidator {
       paid?.();
     } catch (error) {
       this.owed.addTags(tags);
-      throw error;
+      throw aboutKey(error, tags[0]);
     }
   }
 

@@ -1,7 +1,7 @@
 import { checkKeys } from '../../common/checks.ts';
 import type { Timer } from '../../common/runtime.ts';
 import { randomToken } from '../../common/token.ts';
-import { ArgumentError, LeaseLostError } from '../../errors.ts';
+import { ArgumentError, aboutKey, LeaseLostError } from '../../errors.ts';
 import type { Seen } from '../../store/contract.ts';
 import { type Rule, UNSEEN } from '../entries.ts';
 import { beginWrite, endWrite, UNVERSIONED } from '../entry/change-rules.ts';
@@ -96,7 +96,7 @@ class WriteLease {
     try {
       await this.#everywhere(keys, (entry, now) => beginWrite(entry, now, this.#id, settings));
     } catch (error) {
-      if (!this.#proceed) throw error;
+      if (!this.#proceed) throw aboutKey(error, keys[0]);
       settings.reporter.report(error);
     }
   }

@@ -1,4 +1,4 @@
-import { ArgumentError, MismatchError, OptionError } from '../../errors.ts';
+import { ArgumentError, aboutKey, MismatchError, OptionError } from '../../errors.ts';
 import type { Draft } from '../../store/contract.ts';
 import type { CallOptions } from '../call-options.ts';
 import { judgeSet, set, tagsAfterSet } from '../entry/change-rules.ts';
@@ -45,7 +45,7 @@ export class WriteThrough {
       return stored ?? false;
     } catch (error) {
       owed.addKeys([key], change);
-      throw error;
+      throw aboutKey(error, key);
     }
   }
 

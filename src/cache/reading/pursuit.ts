@@ -1,4 +1,4 @@
-import { StoreError } from '../../errors.ts';
+import { LeaseKitError, messageOf, StoreError } from '../../errors.ts';
 import type { Draft, Seen } from '../../store/contract.ts';
 import { MAX_TAGS } from '../call-options.ts';
 import { type Entry, hasTag, type Lease, type Value } from '../entry/entry.ts';
@@ -144,8 +144,9 @@ export class Pursuit {
       if (!isGrant(this.#look) || leased.find(name, this.#look.seen.stamp)) return;
       const background = new Read(key, name, fetcher, { ...options, signal: undefined }, false);
       await leased.start(background, this.#grant()).result;
-    } catch (error) {
-      settings.reporter.report(error);
+    } catch (cause) {
+      const message = `A background refresh failed, so the expired value stays: ${messageOf(cause)}`;
+      settings.reporter.report(new LeaseKitError('REFRESH_FAILED', message, { key, cause }));
     }
   }
 

@@ -1,0 +1,153 @@
+import { expect, test } from 'vitest';
+import { memoryStore, UNGUARDED } from '../../src/index.ts';
+import { describeStores, uniquePrefix } from '../support/stores.ts';
+import { cacheOn, inProcess, instances, never, pair } from './helpers.ts';
+
+class Money {
+  cents: bigint;
+  constructor(cents: bigint) {
+    this.cents = cents;
+  }
+}
+const types = {
+  Money: {
+    is: (value) => value instanceof Money,
+    encode: (money) => money.cents,
+    decode: (cents) => new Money(cents),
+  },
+};
+
+const samples = () => [
+  undefined,
+  null,
+  '',
+  0,
+  { at: new Date(5), text: '1970-01-01T00:00:00.005Z' },
+  { big: 2n ** 70n, nan: Number.NaN, gone: undefined, odd: '\0\n\ud800😀' },
+  [
+    Buffer.from(Array.from({ length: 256 }, (_, byte) => byte)),
+    new Uint8Array([1, 2]),
+    new Float64Array([0.5]),
+  ],
+  new Map([[1, new Set(['a'])]]),
+  { price: new Money(5n) },
+  '1,0,0,0,{"lease":{"id":"","until":-2001,"tags":[]}}\n',
+];
+
+describeStores('values and keys', (context) => {
+  test("the loader's caller, a waiter and a hit get equal values", async () => {
+    const [a, b] = await pair(context, { types });
+    for (const [index, sample] of samples().entries()) {
+      const together = await Promise.all([a, a, b].map((cache) => cache.get(`k${index}`, () => sample)));
+      for (const value of [...together, await b.get(`k${index}`, never)])
+        expect(value).toStrictEqual(samples()[index]);
+    }
+  });
+
+  test('awkward keys work, and stay distinct', async () => {
+    const long = 'x'.repeat(4999);
+    const keys = [
+      ' ',
+      'a b',
+      'a\r\nget b',
+      '{',
+      '}',
+      '{}',
+      '{a}b',
+      '%7b',
+      '\0',
+      '\ud800',
+      '\ud801',
+      '\ufffd',
+    ];
+    keys.push('語'.repeat(160), '語'.repeat(200), `${long}a`, `${long}b`, '__proto__', "'; --", '*');
+    const [a, b] = await pair(context, { prefix: uniquePrefix('{語 #\n') });
+    await Promise.all(keys.map((key, index) => a.get(key, () => index, { tags: key.slice(-500) })));
+    expect(await b.getMany(keys, never)).toEqual(keys.map((_, index) => index));
+    await b.invalidate(keys);
+    expect(await a.getMany(keys, () => new Map())).toEqual(keys.map(() => undefined));
+  });
+
+  test('a large value is cached where it fits, and else returned and reported', async () => {
+    const store = await context.open();
+    const cache = cacheOn(store, { prefix: uniquePrefix() });
+    const large = 'é'.repeat(600_000);
+    const [read, neighbour] = await Promise.all([
+      cache.read('large', () => large),
+      cache.read('small', () => 1),
+    ]);
+    const fits = store.maxDataBytes > 1_300_000;
+    expect([read.value === large, read.source, neighbour.source]).toEqual([
+      true,
+      fits ? 'filled' : 'uncached',
+      'filled',
+    ]);
+    expect(cache.errors.map(({ code }) => code)).toEqual(fits ? [] : ['VALUE_TOO_LARGE']);
+    expect((await cache.inspect('large')).lease).toBeUndefined();
+  });
+
+  test.each([
+    ['cut short', '1,60000,0,5,\n123'],
+    ['of an unknown format', '2,60000,0,3,\n123'],
+    ['with an unreadable value', '1,60000,0,3,\n{"a'],
+    ['with unreadable markers', '1,60000,0,3,{"lease":7}\n123'],
+  ])('a record %s is a miss, reported once and repaired', async (_, data) => {
+    const store = await context.open();
+    const prefix = uniquePrefix();
+    await store.swap([{ name: `${prefix}:c#k`, expected: UNGUARDED, draft: { data, ttlMs: 60_000 } }]);
+    const cache = cacheOn(store, { prefix });
+    expect((await cache.inspect('k')).state).toBe('damaged');
+    expect(await cache.read('k', () => 'good')).toMatchObject({ value: 'good', source: 'filled' });
+    expect(await cache.get('k', never)).toBe('good');
+    expect(cache.errors).toMatchObject([{ code: 'DAMAGED_RECORD', key: 'k' }]);
+  });
+});
+
+test('no caller can change what another gets', async () => {
+  const cache = cacheOn(inProcess().store);
+  const make = () => ({ nested: { n: 1 }, at: new Date(1), bytes: Buffer.from([1]) });
+  const spoil = (value) => {
+    value.nested.n++;
+    value.at.setTime(9);
+    value.bytes[0]++;
+  };
+  const own = make();
+  const [first, second] = await Promise.all([cache.get('k', () => own), cache.get('k', never)]);
+  spoil(own);
+  expect(first).toEqual(make());
+  spoil(first);
+  spoil(await cache.get('k', never));
+  expect([second, await cache.get('k', never)]).toEqual([make(), make()]);
+});
+
+test('a value that would not come back is refused with its path', async () => {
+  const cache = cacheOn(inProcess().store);
+  await expect(cache.get('k', () => ({ items: [{ price: new Money(1n) }] }))).rejects.toMatchObject({
+    code: 'UNSUPPORTED_VALUE',
+    key: 'k',
+    path: 'value.items[0].price',
+  });
+});
+
+test('a value of a type that this process lacks is a miss', async () => {
+  const [knowing, unknowing] = await instances(inProcess(), { types }, {});
+  await knowing.get('k', () => new Money(1n));
+  expect(await unknowing.get('k', () => 'plain')).toBe('plain');
+  expect(unknowing.errors).toMatchObject([{ code: 'DAMAGED_RECORD' }]);
+});
+
+test('prefixes and keys never run together', async () => {
+  const store = memoryStore();
+  const pairs = [
+    ['a', 'b:c#k'],
+    ['a:c#b', 'k'],
+    ['a:c', '#k'],
+    ['a', 'k'],
+    ['a%23', 'k'],
+    ['a#', 'k'],
+  ];
+  const values = await Promise.all(
+    pairs.map(([prefix, key], index) => cacheOn(store, { prefix }).get(key, () => index)),
+  );
+  expect(values).toEqual([0, 1, 2, 3, 4, 5]);
+});
