@@ -203,7 +203,9 @@ describe('the client', () => {
     await expect(store.read(['first', 'big'])).rejects.toThrow('Connection closed');
     if (who === 'the application') {
       await client.connect();
-      await expect(read(store, 'second')).rejects.toThrow('do not fit its commands');
+      // Version 1.7 of the client keeps the half, and the store must notice. Later ones drop it.
+      const outcome = await read(store, 'second').catch((error) => error);
+      expect(outcome.data ?? outcome.message).toMatch(/^2$|do not fit its commands/);
     }
     expect((await read(store, 'second')).data).toBe('2');
   });

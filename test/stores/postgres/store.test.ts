@@ -256,6 +256,22 @@ test.each([
   expect((await store.scan(name, undefined)).names).toEqual([name]);
 });
 
+test('a crash keeps a held lock, and turns cached values into misses', async () => {
+  const store = open();
+  const settings = { store, prefix: 'crash', leaseMs: 60_000, storeTimeoutMs: 20_000, onError() {} };
+  const lease = await new Locks(settings).acquire('job');
+  await cacheOn(store, 'crash').get('price', () => 100);
+  await server.restart();
+  await until('the server to return', () => read(store, 'any'));
+  const rivals = new Locks({ ...settings, store: open() });
+  expect(await rivals.tryAcquire('job')).toBeUndefined();
+  expect(await cacheOn(open(), 'crash').get('price', () => 120)).toBe(120);
+  await lease.release();
+  expect(await rivals.withLock('job', async ({ fence }) => fence, { waitMs: 5000 })).toBeGreaterThan(
+    lease.fence,
+  );
+});
+
 describe('setting up', () => {
   test('a missing table names createTables, which several processes may call at once', async () => {
     await server.query('CREATE SCHEMA fresh');
