@@ -1,19 +1,13 @@
 #!/usr/bin/env node
-import { ArgumentError, LeaseKitError, messageOf, OptionError } from '../errors.ts';
+import { messageOf } from '../errors.ts';
 import { prepare } from './command-line.ts';
 import { EXIT, Failure } from './failure.ts';
 import { warn } from './output.ts';
 
-function exitCodeOf(error: unknown): number {
-  if (error instanceof Failure) return error.exitCode;
-  if (error instanceof ArgumentError || error instanceof OptionError) return EXIT.usage;
-  return error instanceof LeaseKitError ? EXIT.unavailable : EXIT.unexpected;
-}
-
 /** Prints the message alone: Node's own report of an error shows its fields, which may hold a password. */
 function explain(error: unknown): number {
   warn(messageOf(error));
-  return exitCodeOf(error);
+  return error instanceof Failure ? error.exitCode : EXIT.unexpected;
 }
 
 const streams = [process.stdout, process.stderr];

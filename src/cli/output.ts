@@ -28,8 +28,9 @@ export function hasColor(): boolean {
 
 /** Labels and their values in two columns. Rows without a value are left out. */
 export function printFields(fields: Readonly<Record<string, string | undefined>>): void {
-  const width = Math.max(...Object.keys(fields).map((label) => label.length)) + 2;
-  for (const [label, value] of Object.entries(fields)) {
-    if (value !== undefined) print(label.padEnd(width) + value.replaceAll('\n', `\n${' '.repeat(width)}`));
+  const rows = Object.entries(fields).filter((row): row is [string, string] => row[1] !== undefined);
+  const width = Math.max(...rows.map(([label]) => label.length)) + 2;
+  for (const [label, value] of rows) {
+    print(label.padEnd(width) + value.replaceAll('\n', `\n${' '.repeat(width)}`));
   }
 }

@@ -1,4 +1,4 @@
-import { type Lease, LeaseLostError, LockBusyError, Locks, type Store } from '../index.ts';
+import { type Lease, LeaseLostError, LockBusyError, Locks, type Store, StoreError } from '../index.ts';
 import { onlyName, optionValue, type Subcommand } from './arguments.ts';
 import { within, withStore } from './connect/open.ts';
 import { DEFAULT_LOCK_PREFIX, prefixOf, STORE_HELP, STORE_OPTIONS, targetOf } from './connect/target.ts';
@@ -119,6 +119,8 @@ async function runUnderLock(store: Store, plan: Plan): Promise<number> {
   } catch (error) {
     if (error instanceof CommandFailure) return error.exitCode;
     if (error instanceof LockBusyError) return skip(EXIT.busy, `The lock ${shown(name)} is busy`);
+    if (error instanceof StoreError && error.message.includes('createTables'))
+      error.message += ' Or add --create-tables.';
     throw error instanceof LeaseLostError ? new Failure(EXIT.lost, error.message) : error;
   } finally {
     await locks.close();

@@ -27,6 +27,7 @@ async function application(options = {}, target = server, keyPrefix?: string) {
     prefix,
     ttlMs: 600_000,
     storeTimeoutMs: 5000,
+    onError() {},
     ...options,
   });
   onTestFinished(() => cache.close().then(close));
@@ -153,7 +154,7 @@ describe('invalidate', () => {
     ['key, after the member list is lost', ['key'], true],
   ])('waits out a memory tier that cannot hear of a %s', async (_what, args, losesList) => {
     const proxy = await startProxy(server);
-    const cache = await application({ memory: true, storeTimeoutMs: 1000, onError() {} }, proxy);
+    const cache = await application({ memory: true, storeTimeoutMs: 1000 }, proxy);
     onTestFinished(() => proxy.stop());
     const read = (value) => cache.read('key', () => value, { tags: ['group'] });
     await until('a memory hit', async () => (await read('old')).source === 'memory');

@@ -128,6 +128,9 @@ test('PostgreSQL', async () => {
   const pool = new pg.Pool(server.config);
   onTestFinished(() => pool.end().then(server.stop));
   await expectUnavailable(server.url, /createTables/);
+  expect((await leasekit(['run', 'job', '--url', server.url, '--', 'true'])).stderr).toContain(
+    '--create-tables',
+  );
   await expectUnavailable(`postgres://nobody:${encoded}@127.0.0.1:${server.port}/postgres`, /nobody/);
   expect((await leasekit(['run', 'job', '--url', server.url, '--create-tables', '--', 'true'])).code).toBe(0);
   await expectLock(server.url);
@@ -141,6 +144,10 @@ test('Memcached, on two servers, has no locks', async () => {
   onTestFinished(() => client.disconnect().then(() => Promise.all(servers.map(({ stop }) => stop()))));
   const url = `memcached://${nodes.join(',')}`;
   await expectSharedCache(memcachedStore(client), url);
+  expect(await leasekit(['demo', '--url', url, '--timeout', '20s'])).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('cannot carry'),
+  });
   expect(await leasekit(['run', 'job', '--url', url, '--', 'echo', 'ran'])).toEqual({
     code: 69,
     stdout: '',

@@ -1,4 +1,4 @@
-import { messageOf } from '../../errors.ts';
+import { ArgumentError, messageOf, OptionError } from '../../errors.ts';
 import { redisStore, type Store } from '../../index.ts';
 import { formatDuration } from '../duration.ts';
 import { EXIT, Failure } from '../failure.ts';
@@ -60,8 +60,9 @@ export async function withStore<T>(target: Target, use: (open: OpenStore) => Pro
   try {
     return await use(open);
   } catch (error) {
-    if (error instanceof Error && !(error instanceof Failure)) error.message = safeMessage(error, address);
-    throw error;
+    if (error instanceof Failure) throw error;
+    const isUsage = error instanceof ArgumentError || error instanceof OptionError;
+    throw new Failure(isUsage ? EXIT.usage : EXIT.unavailable, safeMessage(error, address));
   } finally {
     // The outcome is settled, and a connection that will not close goes with the process.
     await within(MAX_CLOSING_MS, Promise.resolve().then(open.close)).catch(() => {});
@@ -78,6 +79,6 @@ export function within<T>(timeoutMs: number, work: Promise<T>): Promise<T> {
 }
 
 /** A server can echo a password, as Redis does with the arguments of a command that it does not know. */
-export function safeMessage(error: unknown, { password }: Address): string {
+function safeMessage(error: unknown, { password }: Address): string {
   return password ? messageOf(error).replaceAll(password, '***') : messageOf(error);
 }

@@ -29,8 +29,8 @@ export class CacheAside implements DemoCache {
     const cached = (await this.inspect(key)).value;
     if (cached !== undefined) return { value: cached, source: 'hit' };
     const value = await load();
-    const draft = { data: String(value), ttlMs: TTL_MS };
-    seenIn(await this.#store.swap([{ name: this.#prefix + key, expected: UNGUARDED, draft }]));
+    // Set if absent: one cheap call on every store, and no help against the races.
+    seenIn(await this.#store.read([this.#prefix + key], { data: String(value), ttlMs: TTL_MS }));
     return { value, source: 'filled' };
   }
 
