@@ -18,7 +18,7 @@ end`;
  *   sequence   how many announcements have been made
  *   @<member>  when its lease ends
  *
- * A full server accepts a script's writes after one that needs no memory, here DEL or PEXPIRE. Lists
+ * A full server accepts a script's writes after one that needs no memory, here DEL, HDEL or PEXPIRE. Lists
  * use that, since they are small and few, and invalidations depend on them.
  */
 const LIST = `
@@ -70,6 +70,7 @@ if missing and ARGV[1] == '' then return {} end
 if missing then create(ARGV[1]) end
 sequence = string.format('%.0f', sequence + 1)
 publish(ARGV[2], epoch .. ' ' .. sequence .. ' ' .. ARGV[3])
+-- Deleting no field only opens a full server to the next write.
 if ARGV[1] ~= '' then redis.call('PEXPIRE', list, '${LIST_TTL_MS}') else redis.call('HDEL', list, '') end
 redis.call('HSET', list, 'sequence', sequence)
 -- A list that may be inherited may lack members, as a new one may.

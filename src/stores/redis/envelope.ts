@@ -27,84 +27,73 @@ export const ANY_INCARNATION = '________';
 /** The stamp of anything under a name that is not a record. It matches any such thing. */
 export const UNREADABLE = '!';
 
-const RECORD = new RegExp(`^1[gu][\\w-]{${TIME_AT - TOKEN_AT}}\\d{${TIME_LENGTH}}[^]`);
-/** The same test, as a Lua pattern. */
-export const LUA_RECORD: string = `^1[gu]${'[%w_-]'.repeat(TIME_AT - TOKEN_AT)}${'%d'.repeat(TIME_LENGTH)}.`;
+/** Classes are written out, since Lua has no counted repeats and V8 runs them slowly. */
+function recordPattern(word: string, digit: string): string {
+  return `^1[gu]${word.repeat(TIME_AT - TOKEN_AT)}${digit.repeat(TIME_LENGTH)}.`;
+}
+
+const RECORD = new RegExp(recordPattern('[\\w-]', '\\d'), 's');
+export const LUA_RECORD: string = recordPattern('[%w_-]', '%d');
 
 /** The part of an envelope that the client knows. A script adds the origin. */
 export function envelopeStart(draft: Draft, token: string): string {
   return (draft.guarded ? '1g' : '1u') + token;
 }
 
+/** The time at `start`, in milliseconds. It is much quicker than `Number` on a slice. */
+function timeAt(text: string, start: number): number {
+  let micros = 0;
+  for (let at = start; at < start + TIME_LENGTH; at++) micros = micros * 10 + (text.charCodeAt(at) - 48);
+  return micros / 1000;
+}
+
 /** One reply of one node. It turns stored strings into what the contract says of them. */
 export class Reading {
-  readonly now: number;
   readonly incarnation: string;
-  readonly token: string | undefined;
-  readonly unwatched: boolean;
+  readonly #now: number;
   readonly #origin: string;
+  readonly #token: string | undefined;
+  readonly #unwatched: boolean;
 
   /** `token` is that of the request, if it could write. */
   constructor(origin: string, token: string | undefined, unwatched = false) {
-    this.#origin = origin;
     this.incarnation = origin.slice(0, INCARNATION_LENGTH);
-    this.now = Number(origin.slice(INCARNATION_LENGTH)) / 1000;
-    this.token = token;
-    this.unwatched = unwatched;
+    this.#now = timeAt(origin, INCARNATION_LENGTH);
+    this.#origin = origin;
+    this.#token = token;
+    this.#unwatched = unwatched;
   }
 
   found(stored: string | null): Seen {
-    if (stored === null) return absent(this.now);
-    if (RECORD.test(stored)) return new SeenRecord(this, stored, stored.slice(ENVELOPE_LENGTH));
-    return { ...absent(this.now), data: '', stamp: UNREADABLE };
+    if (stored === null) return absent(this.#now);
+    if (RECORD.test(stored)) return this.#see(stored, stored.slice(ENVELOPE_LENGTH));
+    return { ...absent(this.#now), data: '', stamp: UNREADABLE };
   }
 
   written(draft: Draft): Seen {
-    return new SeenRecord(this, envelopeStart(draft, this.token as string) + this.#origin, draft.data);
+    return this.#see(envelopeStart(draft, this.#token as string) + this.#origin, draft.data);
   }
 
   deleted(): Seen {
-    return { ...absent(this.now, true), unwatched: this.unwatched };
-  }
-}
-
-/** Fields are worked out when asked for, since a hit needs few of them. */
-class SeenRecord implements Seen {
-  readonly data: string;
-  readonly now: number;
-  readonly #reading: Reading;
-  /** Starts with the envelope. */
-  readonly #text: string;
-
-  constructor(reading: Reading, text: string, data: string) {
-    this.data = data;
-    this.now = reading.now;
-    this.#reading = reading;
-    this.#text = text;
+    return { ...absent(this.#now, true), unwatched: this.#unwatched };
   }
 
-  /** An inherited record's stamp also names the heir, so it changes with each restart. */
-  get stamp(): string {
-    const envelope = this.#text.slice(0, ENVELOPE_LENGTH);
-    return this.inherited ? envelope + this.#reading.incarnation : envelope;
-  }
-
-  get writtenAt(): number {
-    return Number(this.#text.slice(TIME_AT, ENVELOPE_LENGTH)) / 1000;
-  }
-
-  get inherited(): boolean {
-    const { incarnation } = this.#reading;
-    if (incarnation === ANY_INCARNATION) return false;
-    return incarnation === UNKNOWN_INCARNATION || this.#text.slice(INCARNATION_AT, TIME_AT) !== incarnation;
-  }
-
-  get wrote(): boolean {
-    const { token } = this.#reading;
-    return token !== undefined && this.#text.slice(TOKEN_AT, INCARNATION_AT) === token;
-  }
-
-  get unwatched(): boolean {
-    return this.#reading.unwatched;
+  /** `text` starts with an envelope. */
+  #see(text: string, data: string): Seen {
+    const { incarnation } = this;
+    const envelope = text.slice(0, ENVELOPE_LENGTH);
+    const inherited =
+      incarnation === UNKNOWN_INCARNATION ||
+      (text.slice(INCARNATION_AT, TIME_AT) !== incarnation && incarnation !== ANY_INCARNATION);
+    return {
+      data,
+      // Naming the heir gives an inherited record a new stamp after each restart.
+      stamp: inherited ? envelope + incarnation : envelope,
+      writtenAt: timeAt(text, TIME_AT),
+      now: this.#now,
+      inherited,
+      wrote: text.slice(TOKEN_AT, INCARNATION_AT) === this.#token,
+      unwatched: this.#unwatched,
+    };
   }
 }

@@ -57,11 +57,12 @@ return reply
 /**
  * KEYS: the names, then perhaps a group. ARGV: the token, the number of names, then for each name the
  * expected stamp, the mode and the data. A mode is '' to delete, else g or u, then d (durable) or -, then
- * the lifetime. Names without arguments are unguarded deletes.
+ * p (the data is padded with room for the envelope) or -, then the lifetime.
+ * Names without arguments are unguarded deletes.
  * Replies with the origin, 1 if the group is unwatched and the outcomes as one string, then what was found.
  */
 export const SWAP: string = `${SET}
-local sub = string.sub
+local sub, find = string.sub, string.find
 local token, count, origin = ARGV[1], tonumber(ARGV[2]), incarnation .. micros
 local reply, outcomes, creates, replaces, deletes = { '' }, {}, {}, {}, {}
 
@@ -71,7 +72,7 @@ for i = 1, count do
   if unseen == 0 then break end
   local head = redis.pcall('GETRANGE', KEYS[i], '0', '${ENVELOPE_LENGTH}')
   if head ~= '' then
-    if head.err and not string.find(head.err, 'WRONGTYPE', 1, true) then error(head) end
+    if head.err and not find(head.err, 'WRONGTYPE', 1, true) then error(head) end
     heads[i], unseen = head.err and '' or head, unseen - 1
   end
 end
@@ -81,17 +82,16 @@ end
 
 local function matches(head, expected, writes)
   if not head then return expected == '${UNGUARDED}' or expected == '${ABSENT}' end
-  if expected == '${UNGUARDED}' and not writes and string.byte(head, 2) ~= 103 then return true end
-  if not string.find(head, '${LUA_RECORD}') then
-    return expected == '${UNGUARDED}' or expected == '${UNREADABLE}'
-  end
+  if expected == '${UNREADABLE}' then return not find(head, '${LUA_RECORD}') end
   if expected == '${UNGUARDED}' then
     -- A request that was sent twice must not write over itself.
-    return sub(head, 2, 2) == 'u' and sub(head, ${TOKEN_AT + 1}, ${INCARNATION_AT}) ~= token
+    local kept = sub(head, 2, 2) == 'g' or (writes and sub(head, ${TOKEN_AT + 1}, ${INCARNATION_AT}) == token)
+    return not (kept and find(head, '${LUA_RECORD}'))
   end
+  local stamp = sub(head, 1, ${ENVELOPE_LENGTH})
   local writer = sub(head, ${INCARNATION_AT + 1}, ${INCARNATION_AT + INCARNATION_LENGTH})
-  local inherited = not trusting and (unknown or writer ~= incarnation)
-  return expected == sub(head, 1, ${ENVELOPE_LENGTH}) .. (inherited and incarnation or '')
+  if not trusting and (unknown or writer ~= incarnation) then stamp = stamp .. incarnation end
+  return expected == stamp and #head > ${ENVELOPE_LENGTH}
 end
 
 for i = 1, count do
@@ -108,9 +108,12 @@ for i = 1, count do
   outcomes[i] = outcome
 end
 
+local envelopes = { g = '1g' .. token .. origin, u = '1u' .. token .. origin }
 local function write(i)
-  local mode = ARGV[3 * i + 1]
-  return set(KEYS[i], '1' .. sub(mode, 1, 1) .. token .. origin .. ARGV[3 * i + 2], sub(mode, 3))
+  local mode, data = ARGV[3 * i + 1], ARGV[3 * i + 2]
+  local envelope, ttl = envelopes[sub(mode, 1, 1)], sub(mode, 4)
+  if sub(mode, 3, 3) ~= 'p' then return set(KEYS[i], envelope .. data, ttl) end
+  return set(KEYS[i], data, ttl) and redis.call('SETRANGE', KEYS[i], '0', envelope)
 end
 -- New records go first, while a full server still refuses them. A delete makes it accept a replacement.
 for _, i in ipairs(creates) do

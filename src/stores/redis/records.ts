@@ -1,11 +1,14 @@
 import { randomToken } from '../../common/token.ts';
 import { type Draft, type Result, type Seen, type Swap, UNGUARDED } from '../../store/contract.ts';
 import type { Driver } from './driver.ts';
-import { envelopeStart, ORIGIN_LENGTH, Reading, UNKNOWN_INCARNATION } from './envelope.ts';
+import { ENVELOPE_LENGTH, envelopeStart, ORIGIN_LENGTH, Reading, UNKNOWN_INCARNATION } from './envelope.ts';
 import { Outcome, READ, SWAP } from './record-scripts.ts';
 import { INFO_DENIED, primaryScript, type Script } from './script.ts';
 
 const FULL = 'it is full (OOM) and may not evict. Raise maxmemory, or choose another maxmemory-policy.';
+/** Lua hashes every string that it builds, so a large record gets its envelope after it has been stored. */
+const PADDED_FROM_LENGTH = 1024;
+const PADDING = ' '.repeat(ENVELOPE_LENGTH);
 
 /** Reads and swaps of names that one script can reach together. */
 export class Records {
@@ -66,12 +69,12 @@ function swapArguments(swaps: readonly Swap[], token: string): string[] {
   if (swaps.every(({ expected, draft }) => expected === UNGUARDED && !draft)) return args;
   for (const { expected, draft } of swaps) {
     if (!draft) args.push(expected, '', '');
-    else
-      args.push(
-        expected,
-        `${draft.guarded ? 'g' : 'u'}${draft.durable ? 'd' : '-'}${draft.ttlMs}`,
-        draft.data,
-      );
+    else if (draft.data.length < PADDED_FROM_LENGTH) args.push(expected, modeOf(draft, '-'), draft.data);
+    else args.push(expected, modeOf(draft, 'p'), PADDING + draft.data);
   }
   return args;
+}
+
+function modeOf({ guarded, durable, ttlMs }: Draft, padding: 'p' | '-'): string {
+  return `${guarded ? 'g' : 'u'}${durable ? 'd' : '-'}${padding}${ttlMs}`;
 }

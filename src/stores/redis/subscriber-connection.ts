@@ -14,7 +14,7 @@ export class SubscriberConnection {
   readonly #steps = new Map<string, Step>();
   #link: Link | undefined;
   #closed = false;
-  isOpen = false;
+  hasAnswered = false;
 
   constructor(driver: Driver, events: LinkEvents) {
     this.#events = events;
@@ -28,6 +28,7 @@ export class SubscriberConnection {
         () => undefined,
         (cause) => refusalOf(channel, cause),
       );
+      this.hasAnswered = true;
       if (!this.#closed) settled(refusal);
     });
   }
@@ -57,7 +58,6 @@ export class SubscriberConnection {
     this.#link = link;
     try {
       if (!this.#closed) await link.connect();
-      this.isOpen = true;
     } finally {
       if (this.#closed) link.close();
     }

@@ -60,9 +60,8 @@ export class Subscriber {
 
   reconnect(): void {
     const now = performance.now();
-    if (!this.#connection || now - this.#reconnectedAt < MIN_RECONNECT_INTERVAL_MS) return;
     // A slow handshake must be allowed to end.
-    if (!this.#connection.isOpen) return;
+    if (!this.#connection?.hasAnswered || now - this.#reconnectedAt < MIN_RECONNECT_INTERVAL_MS) return;
     this.#reconnectedAt = now;
     this.#disconnect();
     this.#connect();

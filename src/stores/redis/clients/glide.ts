@@ -22,6 +22,8 @@ const AS_TEXT = { decoder: 1 };
 const RESP3 = 0;
 const DEFAULT_INFLIGHT_LIMIT = 1000;
 const SUBSCRIBE_TIMEOUT_MS = 10_000;
+/** GLIDE keeps retrying a refused subscription and never says why, so the server is asked first. */
+const IS_DENIED = "return redis.acl_check_cmd and not redis.acl_check_cmd('SUBSCRIBE', ARGV[1])";
 
 export function isGlideClient(client: Partial<GlideClient>): client is GlideClient {
   return typeof client.customCommand === 'function' && typeof client.isClosed === 'boolean';
@@ -41,7 +43,7 @@ export function glideDriver(client: GlideClient): Driver {
       send([command.toUpperCase(), script, String(keys.length)].concat(keys, args)),
     sendToPrimary:
       isCluster || readFrom !== 'primary' ? undefined : (command, args) => send([command, ...args]),
-    createLink: async (events) => createLink(client, events),
+    createLink: async (events) => createLink(client, send, events),
   };
 }
 
@@ -77,7 +79,11 @@ function limiter(limit: number): (task: () => Promise<unknown>) => Promise<unkno
 }
 
 /** GLIDE reports no lost connection. It reconnects and subscribes again by itself. */
-function createLink(client: GlideClient, events: LinkEvents): Link {
+function createLink(
+  client: GlideClient,
+  send: (args: string[]) => Promise<unknown>,
+  events: LinkEvents,
+): Link {
   const callback = ({ channel, message }: { channel: Buffer; message: Buffer }): void =>
     events.message(channel.toString(), message.toString());
   let link: GlideClient;
@@ -86,13 +92,19 @@ function createLink(client: GlideClient, events: LinkEvents): Link {
       link = await (client.constructor as unknown as GlideClass).createClient({
         ...client.config,
         protocol: RESP3,
-        lazyConnect: false,
+        // An eager client cannot be closed until it has connected.
+        lazyConnect: true,
+        requestTimeout: SUBSCRIBE_TIMEOUT_MS,
         defaultDecoder: AS_BYTES.decoder,
         inflightRequestsLimit: 2 ** 20,
         pubsubSubscriptions: { channelsAndPatterns: {}, callback },
       });
     },
-    subscribe: (channel) => link.subscribe([channel], SUBSCRIBE_TIMEOUT_MS),
+    async subscribe(channel) {
+      // Not on the link: while GLIDE subscribes, it can give a command the wrong reply.
+      if ((await send(['EVAL', IS_DENIED, '0', channel])) === 1) throw new Error('NOPERM');
+      await link.subscribe([channel], SUBSCRIBE_TIMEOUT_MS);
+    },
     unsubscribe: (channel) => link.unsubscribe([channel], SUBSCRIBE_TIMEOUT_MS),
     close: () => link?.close(),
   };

@@ -10,13 +10,14 @@ export interface NodeRedisClient {
   nodeClient(node: unknown): NodeRedisClient | Promise<NodeRedisClient>;
   /** Only with Sentinel. */
   readonly getMasterNode?: unknown;
+  _execute<T>(isReadonly: boolean, task: (client: NodeRedisClient) => T): Promise<T>;
   /** Only on a pool. */
   execute?<T>(task: (client: NodeRedisClient) => T): Promise<T>;
   sendCommand(...args: unknown[]): Promise<unknown>;
   duplicate(overrides: object): NodeRedisClient;
   connect(): Promise<unknown>;
-  destroy(): unknown;
-  unref?(): void;
+  destroy(): void;
+  unref(): void;
   subscribe(channel: string, listener: (message: string, channel: string) => void): Promise<unknown>;
   unsubscribe(channel: string): Promise<unknown>;
   on(event: string, listener: (cause: unknown) => void): unknown;
@@ -55,27 +56,29 @@ export function nodeRedisDriver(client: NodeRedisClient): Driver {
   };
 }
 
+/** Copies the client of one node. A copy of a whole Sentinel client cannot be closed while it connects. */
 async function duplicate(client: NodeRedisClient): Promise<NodeRedisClient> {
   if (client.masters) return duplicate(await client.nodeClient(anyNode(client.masters)));
+  if (client.getMasterNode) return client._execute(false, duplicate);
   if (client.execute) return client.execute(duplicate);
-  const plain = { clientSideCache: undefined, commandOptions: undefined };
-  if (client.getMasterNode) {
-    return client.duplicate({ ...plain, masterPoolSize: 1, replicaPoolSize: 0, maxCommandRediscovers: 0 });
-  }
-  const socket = { ...client.options?.socket, reconnectStrategy: false, socketTimeout: undefined };
-  return client.duplicate({ ...plain, socket, commandsQueueMaxLength: undefined });
+  return client.duplicate({
+    socket: { ...client.options?.socket, reconnectStrategy: false, socketTimeout: undefined },
+    clientSideCache: undefined,
+    commandOptions: undefined,
+    commandsQueueMaxLength: undefined,
+  });
 }
 
 function linkOver(link: NodeRedisClient, events: LinkEvents): Link {
   const listener = (message: string, channel: string): void => events.message(channel, message);
   link.on('error', events.lost);
-  link.unref?.();
-  const destroy = async (): Promise<unknown> => link.destroy();
+  link.unref();
   return {
     connect: () => link.connect(),
     subscribe: (channel) => link.subscribe(channel, listener),
     unsubscribe: (channel) => link.unsubscribe(channel),
-    // It fails only if the link is closed already.
-    close: () => void destroy().catch(() => {}),
+    close() {
+      if (link.isOpen) link.destroy();
+    },
   };
 }

@@ -1,0 +1,91 @@
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { slotOf } from '../../../src/stores/redis/slots.ts';
+import { clientNames } from '../../support/redis-clients.ts';
+import { startCluster } from '../../support/redis-cluster.ts';
+import { uniquePrefix } from '../../support/stores.ts';
+import { dataOf, draft, numbered, open, put, remove, scanAll, useServer, withoutGlide } from './setups.ts';
+
+const replicaReads = {
+  ioredis: { scaleReads: 'slave' },
+  iovalkey: { scaleReads: 'slave' },
+  'node-redis': { useReplicas: true },
+  glide: { readFrom: 'preferReplica' },
+};
+
+describe('a cluster with replicas', () => {
+  const cluster = useServer(() => startCluster({ replicas: 1, args: ['--cluster-node-timeout', '30000'] }));
+
+  test.each(clientNames)('%s uses every primary, and no replica even if it prefers them', async (name) => {
+    const { store } = await open(name, cluster(), { clientOptions: replicaReads[name] });
+    const prefix = uniquePrefix();
+    const names = numbered(prefix, 2560).sort();
+    const batches = Array.from({ length: 20 }, (_, i) => names.slice(i * 128, (i + 1) * 128));
+    const created = await Promise.all(batches.map((batch) => store.read(batch, draft('value'))));
+    expect(new Set(dataOf(created.flat()))).toEqual(new Set(['value']));
+    expect(new Set(dataOf(await store.read(batches[0])))).toEqual(new Set(['value']));
+    expect(await scanAll(store, prefix)).toEqual(names);
+    for (const node of cluster().primaries) {
+      expect((await node.command('KEYS', `${prefix}*`)).length).toBeGreaterThan(500);
+    }
+  });
+});
+
+describe('a cluster', () => {
+  const cluster = useServer(() => startCluster());
+  const onFirstShard = (key) => slotOf(key) < 5461;
+
+  test.each(clientNames)('%s fails only the names of a shard that fails', async (name) => {
+    const { store } = await open(name, cluster());
+    const names = numbered(uniquePrefix(), 60);
+    const [first] = cluster().primaries;
+    await first.command('CONFIG', 'SET', 'min-replicas-to-write', '1');
+    onTestFinished(() => first.command('CONFIG', 'SET', 'min-replicas-to-write', '0'));
+    const results = await store.swap(names.map((key) => put(key, 'value')));
+    expect(results.map((result) => result instanceof Error)).toEqual(names.map(onFirstShard));
+  });
+
+  test.each(withoutGlide)('%s follows a slot as it moves, and refuses to scan meanwhile', async (name) => {
+    const keyPrefix = `{${numbered(uniquePrefix(), 60).find(onFirstShard)}}`;
+    const slot = slotOf(keyPrefix);
+    const { store } = await open(name, cluster(), { keyPrefix });
+    await store.swap([put('moved', 'a'), put('staying', 'b')]);
+    const [from, to] = cluster().primaries;
+    const [fromId, toId] = await Promise.all([from, to].map((node) => node.command('CLUSTER', 'MYID')));
+    const migrate = (key) => from.command('MIGRATE', to.host, to.port, keyPrefix + key, 0, 5000);
+    await to.command('CLUSTER', 'SETSLOT', slot, 'IMPORTING', fromId);
+    await from.command('CLUSTER', 'SETSLOT', slot, 'MIGRATING', toId);
+    await migrate('moved');
+    await expect(scanAll(store, '')).rejects.toThrow(/slots are moving/);
+    if (name === 'node-redis') expect(dataOf(await store.read(['moved', 'staying']))).toEqual(['a', 'b']);
+    expect(dataOf(await store.read(['moved']))).toEqual(['a']);
+
+    for (const key of await from.command('CLUSTER', 'GETKEYSINSLOT', slot, 1000)) {
+      await from.command('MIGRATE', to.host, to.port, key, 0, 5000);
+    }
+    for (const node of [to, from]) await node.command('CLUSTER', 'SETSLOT', slot, 'NODE', toId);
+    const seen = await store.read(['moved', 'staying']);
+    expect(seen.map(({ data, inherited }) => [data, inherited])).toEqual([
+      ['a', true],
+      ['b', true],
+    ]);
+    expect(await scanAll(store, '')).toEqual(['moved', 'staying']);
+  });
+});
+
+describe('one node in cluster mode', () => {
+  const cluster = useServer(() => startCluster({ primaries: 1 }));
+
+  test.each(clientNames)('serves a plain %s client', async (name) => {
+    const [node] = cluster().primaries;
+    const prefix = uniquePrefix();
+    const names = numbered(prefix, 30).sort();
+    const { store: reader } = await open(name, node);
+    const both = await Promise.all([reader.read(names, draft('value')), reader.read(names, draft('value'))]);
+    expect(new Set(dataOf(both.flat()))).toEqual(new Set(['value']));
+    expect(await scanAll(reader, prefix)).toEqual(names);
+    const { store: writer } = await open(name, node);
+    expect((await writer.swap([remove(names[0])], 'group'))[0].wrote).toBe(true);
+    await writer.swap(names.map(remove), 'group');
+    expect(await scanAll(reader, prefix)).toEqual([]);
+  });
+});
