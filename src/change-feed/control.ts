@@ -17,12 +17,14 @@ export class Control {
   /** Aborts when the connection is lost or closed. */
   readonly signal: AbortSignal;
   readonly #client: Client;
+  readonly #life: AbortController;
   #last: Promise<unknown> = Promise.resolve();
 
-  private constructor(name: string, client: Client, signal: AbortSignal) {
+  private constructor(name: string, client: Client, life: AbortController) {
     this.name = name;
     this.#client = client;
-    this.signal = signal;
+    this.#life = life;
+    this.signal = life.signal;
   }
 
   /** The connection lasts until `life` is aborted, and aborts `life` if it is lost. */
@@ -32,7 +34,7 @@ export class Control {
     const config = { types: AS_TEXT, query_timeout: timeoutMs };
     const client = await connect(address, { timeoutMs, lockWaitMs: timeoutMs / 2, config, signal, onLost });
     signal.throwIfAborted();
-    const control = new Control(address.name, client, signal);
+    const control = new Control(address.name, client, life);
     const pings = setInterval(() => control.run('SELECT').catch(onLost), timeoutMs / 4);
     signal.addEventListener('abort', () => clearInterval(pings), { once: true });
     return control;
@@ -41,7 +43,10 @@ export class Control {
   /** Runs a statement after those before it, and gives the first value of its first row. */
   run(text: string, ...values: unknown[]): Promise<string | undefined> {
     const result = this.#last.then(() => this.#client.query({ text, values, rowMode: 'array' }));
-    this.#last = result.catch(() => {});
+    this.#last = result.catch((error) => {
+      // Only after a statement that the server itself refused is the connection known to be sound.
+      if (!('severity' in error) || /^(08|57P)/.test(error.code)) this.#life.abort(error);
+    });
     return result.then(({ rows }) => rows[0]?.[0]);
   }
 

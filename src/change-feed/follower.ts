@@ -1,4 +1,5 @@
 import { onAbort } from '../common/abort.ts';
+import { FeedError } from '../errors.ts';
 import { Backlog, type Batch } from './backlog.ts';
 import { type Relation, readPublication, readRelations } from './catalog.ts';
 import type { Control } from './control.ts';
@@ -72,13 +73,17 @@ export class Follower {
   }
 
   async #follow(): Promise<void> {
-    const { settings, control, layout } = this.#post;
+    const { settings, control, layout, report } = this.#post;
     const { relations, coverage, recorded } = await this.#survey();
     if (!coverage) return publish(control, relations);
     const stream = await Stream.open(settings, this.#life);
     if (recorded && canResume(await readPermanentSlot(control), recorded, coverage)) {
       await this.#listen(stream, settings.name);
       return this.#drain(stream, recorded);
+    }
+    if (recorded?.layout === layout.id) {
+      const message = `The slot ${settings.name} is gone or has missed changes, so its caches are being cleared.`;
+      report(new FeedError('FEED_SLOT_LOST', message));
     }
     this.#temporary = temporarySlotName(settings.name, layout.id);
     await stream.createTemporarySlot(this.#temporary);
