@@ -1,17 +1,15 @@
-import { abortable, onAbort } from '../common/abort.ts';
+import { onAbort } from '../common/abort.ts';
 import { describe } from '../common/checks.ts';
 import { Deferred } from '../common/deferred.ts';
 import type { Timer } from '../common/runtime.ts';
-import { randomToken } from '../common/token.ts';
-import { ClosedError, LockBusyError } from '../errors.ts';
-import type { Watch } from '../store/wakeups.ts';
+import { LockBusyError } from '../errors.ts';
 import type { Context } from './context.ts';
 import type { Keeper } from './keeper.ts';
 import type { HeldLease } from './lease.ts';
-import { Queue } from './queue.ts';
-import { pollDelayMs } from './queue-rules.ts';
-import type { Grant, LockTable, View } from './table.ts';
+import { type LockRequest, throwIfCancelled } from './request.ts';
+import { isGrant, type View } from './table.ts';
 import { Turns } from './turns.ts';
+import { Waiter } from './waiter.ts';
 
 /** A lock that this instance holds only briefly passes to its next caller without the store's queue. */
 const OWN_HOLDER_WAIT_MS = 5;
@@ -19,17 +17,9 @@ const OWN_HOLDER_WAIT_MS = 5;
 const CANCEL_GRACE_MS = 25;
 const MAX_LATE_GRANTS = 3;
 
-export interface LockRequest {
-  readonly name: string;
-  readonly leaseMs: number;
-  readonly waitMs: number;
-  readonly signal: AbortSignal | undefined;
-}
-
 /** Gets leases for one instance. */
 export class Contender {
   readonly #context: Context;
-  readonly #table: LockTable;
   readonly #keeper: Keeper;
   readonly #turns: Turns;
   #calls = 0;
@@ -37,7 +27,6 @@ export class Contender {
 
   constructor(context: Context, keeper: Keeper) {
     this.#context = context;
-    this.#table = keeper.table;
     this.#keeper = keeper;
     this.#turns = new Turns(context.settings.runtime);
   }
@@ -46,11 +35,14 @@ export class Contender {
     return this.#cancellable(this.#acquire(request), request.signal);
   }
 
-  tryAcquire(request: LockRequest): Promise<HeldLease | undefined> {
-    return this.#cancellable(this.#tryAcquire(request), request.signal);
+  async tryAcquire(request: LockRequest): Promise<HeldLease | undefined> {
+    throwIfCancelled(this.#context, request);
+    if (this.#keeper.leaseOn(request.name)?.remainingMs) return undefined;
+    const result = await this.#cancellable(this.#contend({ ...request, waitMs: 0 }, 0), request.signal);
+    return 'stamp' in result ? undefined : result;
   }
 
-  /** Resolves once no call is under way. */
+  /** Resolves once no call is talking to the store. */
   async idle(): Promise<void> {
     if (this.#calls === 0) return;
     this.#idle ??= new Deferred();
@@ -58,149 +50,44 @@ export class Contender {
   }
 
   async #acquire(request: LockRequest): Promise<HeldLease> {
-    const { name, leaseMs, waitMs, signal } = request;
-    const { runtime } = this.#context.settings;
-    const startedAt = runtime.monotonic();
-    this.#check(request);
+    const { name, waitMs, signal } = request;
+    const startedAt = this.#context.settings.runtime.monotonic();
+    throwIfCancelled(this.#context, request);
     if (!this.#turns.take(name) && !(await this.#turns.wait(name, waitMs, signal))) {
-      this.#check(request);
+      throwIfCancelled(this.#context, request);
       throw this.#busy(request, undefined);
     }
-    this.#calls++;
     try {
       const own = this.#keeper.leaseOn(name);
       if (own && waitMs > 0) await own.freedWithin(OWN_HOLDER_WAIT_MS);
-      for (let attempt = 1; ; attempt++) {
-        this.#check(request);
-        const result = await this.#table.take(name, leaseMs);
-        const lease = isGrant(result)
-          ? this.#keeper.adopt(result, undefined)
-          : await this.#queueUp(request, startedAt, result);
-        if (this.#isUsable(lease, request)) return lease;
-        await this.#giveBack(lease, request, attempt);
-      }
+      const result = await this.#contend(request, startedAt);
+      if ('stamp' in result) throw this.#busy(request, result);
+      return result;
     } finally {
       this.#turns.pass(name);
-      if (--this.#calls === 0) this.#idle?.resolve();
     }
   }
 
-  async #tryAcquire(request: LockRequest): Promise<HeldLease | undefined> {
-    const { name, leaseMs } = request;
-    this.#check(request);
-    if (this.#keeper.leaseOn(name)?.remainingMs) return undefined;
+  /** Gives a valid lease, or what stood in the way. */
+  async #contend(request: LockRequest, startedAt: number): Promise<HeldLease | View> {
+    const context = this.#context;
+    const { table } = this.#keeper;
+    throwIfCancelled(context, request);
     this.#calls++;
     try {
       for (let attempt = 1; ; attempt++) {
-        let result = await this.#table.take(name, leaseMs);
-        if (!isGrant(result)) result = await this.#outwaitAbandoned(request, result);
-        if (!isGrant(result)) return undefined;
-        const lease = this.#keeper.adopt(result, undefined);
-        if (this.#isUsable(lease, request)) return lease;
-        await this.#giveBack(lease, request, attempt);
+        let result = await table.take(request.name, request.leaseMs);
+        if (!isGrant(result)) result = await new Waiter(context, table, request, startedAt).wait(result);
+        if (!isGrant(result)) return result;
+        const lease = this.#keeper.adopt(result);
+        if (!lease.loss && !request.signal?.aborted && !context.closed) return lease;
+        await lease.release();
+        throwIfCancelled(context, request);
+        if (attempt === MAX_LATE_GRANTS) throw lease.loss;
       }
     } finally {
       if (--this.#calls === 0) this.#idle?.resolve();
     }
-  }
-
-  /**
-   * Without a store clock, only watching can end a dead holder's lease. Processes that try once and exit
-   * would be refused for ever, so a try watches a lease that looks overdue, until it is renewed or ends.
-   */
-  async #outwaitAbandoned(request: LockRequest, first: View): Promise<Grant | View> {
-    const { record, now, stamp } = first;
-    if (!record || record.state === 'free' || record.endsAt > now) return first;
-    const watch = this.#context.wakeups.watch(randomToken());
-    try {
-      let view = first;
-      while (view.stamp === stamp && this.#table.blockedMs(view) > 0) {
-        await this.#sleep(
-          watch,
-          Math.min(this.#context.settings.pollMs, this.#table.blockedMs(view)),
-          request,
-        );
-        view = await this.#table.read(request.name);
-      }
-      return await this.#table.take(request.name, request.leaseMs, view);
-    } finally {
-      watch.close();
-    }
-  }
-
-  async #queueUp(request: LockRequest, startedAt: number, first: View): Promise<HeldLease> {
-    const { name, leaseMs, waitMs } = request;
-    const { runtime } = this.#context.settings;
-    const table = this.#table;
-    const waitedMs = (): number => runtime.monotonic() - startedAt;
-    if (waitedMs() >= waitMs) throw this.#busy(request, first);
-    const ticket = randomToken();
-    const queue = new Queue(this.#context, name, first.now);
-    const nextPollMs = this.#pacer(queue, ticket);
-    const watch = this.#context.wakeups.watch(ticket);
-    try {
-      for (let view = first; ; ) {
-        this.#check(request);
-        const hasJoined = await queue.keep(ticket, waitedMs());
-        // Either reply shows a release that came before the holder could have found us in the queue.
-        if (view.record?.state === 'held') view = await table.markWanted(name, view);
-        else if (hasJoined) view = await table.read(name);
-        const blockedMs = table.blockedMs(view, ticket);
-        if (blockedMs > 0) {
-          await this.#sleep(watch, Math.min(blockedMs, nextPollMs(), waitMs - waitedMs()), request);
-          [view] = await Promise.all([table.read(name), queue.read()]);
-        }
-        const result = await table.take(name, leaseMs, view, ticket);
-        if (isGrant(result)) {
-          // A waiter that let its reservation run out is taken for dead. If it lives, it joins again.
-          this.#context.inBackground(queue.remove(ticket, view.record?.token));
-          return this.#keeper.adopt(result, ticket);
-        }
-        view = result;
-        if (waitedMs() >= waitMs) throw this.#busy(request, view);
-      }
-    } catch (error) {
-      await queue.remove(ticket);
-      await table.decline(name, ticket).catch(() => {
-        // The reservation runs out by itself, and the first error says more.
-      });
-      throw error;
-    } finally {
-      watch.close();
-    }
-  }
-
-  #pacer(queue: Queue, ticket: string): () => number {
-    const { runtime, store, pollMs } = this.#context.settings;
-    if (store.bus) return () => pollMs;
-    let last = { position: Number.NaN, at: 0 };
-    return () => {
-      const position = queue.entries.findIndex((entry) => entry.ticket === ticket);
-      if (position !== last.position) last = { position, at: runtime.monotonic() };
-      return pollDelayMs(position, runtime.monotonic() - last.at, pollMs);
-    };
-  }
-
-  async #sleep(watch: Watch, ms: number, request: LockRequest): Promise<void> {
-    this.#check(request);
-    await abortable(watch.sleep(Math.max(0, ms)), request.signal);
-    this.#check(request);
-  }
-
-  #isUsable(lease: HeldLease, { signal }: LockRequest): boolean {
-    return !lease.loss && !signal?.aborted && !this.#context.closed;
-  }
-
-  /** Returns only if another attempt should follow. */
-  async #giveBack(lease: HeldLease, request: LockRequest, attempt: number): Promise<void> {
-    await lease.release();
-    this.#check(request);
-    if (attempt === MAX_LATE_GRANTS) throw lease.loss;
-  }
-
-  #check({ signal }: LockRequest): void {
-    signal?.throwIfAborted();
-    if (this.#context.closed) throw new ClosedError('Locks');
   }
 
   /** A cancelled call goes on in the background, to give back whatever it still gets. */
@@ -223,8 +110,4 @@ export class Contender {
     const message = `Lock ${describe(name)} did not come free within waitMs (${waitMs} ms).`;
     return new LockBusyError(owner ? `${message} ${owner} holds it.` : message, name);
   }
-}
-
-function isGrant(result: Grant | View): result is Grant {
-  return 'sentAt' in result;
 }

@@ -25,8 +25,8 @@ export class Keeper implements LeaseHome {
   }
 
   /** The lease is already lost if the grant took too long to arrive. */
-  adopt(grant: Grant, ticket: string | undefined): HeldLease {
-    const lease = new HeldLease(this, grant, ticket);
+  adopt(grant: Grant): HeldLease {
+    const lease = new HeldLease(this, grant);
     if (lease.remainingMs === 0) return lease;
     const earlier = this.#leases.get(lease.name);
     this.#leases.set(lease.name, lease);

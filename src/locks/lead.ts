@@ -1,9 +1,10 @@
 import { abortable } from '../common/abort.ts';
 import { MAX_WAIT_MS } from '../common/checks.ts';
 import type { Timer } from '../common/runtime.ts';
-import type { Contender, LockRequest } from './contender.ts';
+import type { Contender } from './contender.ts';
 import type { Context } from './context.ts';
 import type { HeldLease } from './lease.ts';
+import type { LockRequest } from './request.ts';
 import { runLocked } from './running.ts';
 import type { LockedWork } from './types.ts';
 

@@ -29,7 +29,6 @@ export class HeldLease implements Lease {
   /** A callback of ours runs under this lease, and will release it. */
   isWorking = false;
   readonly #home: LeaseHome;
-  readonly #ticket: string | undefined;
   #grant: Grant;
   #controller: AbortController | undefined;
   #release: Promise<boolean> | undefined;
@@ -38,12 +37,11 @@ export class HeldLease implements Lease {
   #retryAt = Number.NEGATIVE_INFINITY;
   #renewalFailure: unknown;
 
-  constructor(home: LeaseHome, grant: Grant, ticket: string | undefined) {
+  constructor(home: LeaseHome, grant: Grant) {
     this.name = grant.name;
     this.fence = grant.record.fence;
     this.#home = home;
     this.#grant = grant;
-    this.#ticket = ticket;
   }
 
   get signal(): AbortSignal {
@@ -140,7 +138,7 @@ export class HeldLease implements Lease {
   async #free(): Promise<boolean> {
     const wasLive = this.remainingMs > 0;
     try {
-      const wasOurs = await this.#home.table.release(this.#grant, this.#ticket);
+      const wasOurs = await this.#home.table.release(this.#grant);
       if (!wasOurs) this.lose('the store no longer shows it');
       return wasLive && wasOurs;
     } catch (error) {

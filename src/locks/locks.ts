@@ -9,12 +9,13 @@ import {
   MAX_WAIT_MS,
 } from '../common/checks.ts';
 import { ClosedError } from '../errors.ts';
-import { Contender, type LockRequest } from './contender.ts';
+import { Contender } from './contender.ts';
 import { Context } from './context.ts';
 import { Keeper } from './keeper.ts';
 import { lead } from './lead.ts';
 import { runOnce } from './once.ts';
 import { checkLeaseMs, checkWaitMs, type LockSettings, lockSettings } from './options.ts';
+import type { LockRequest } from './request.ts';
 import { checkNotHeld, runLocked } from './running.ts';
 import { LockTable } from './table.ts';
 import type {

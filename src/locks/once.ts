@@ -3,9 +3,10 @@ import { sleep } from '../common/runtime.ts';
 import { randomToken } from '../common/token.ts';
 import { messageOf, StoreError } from '../errors.ts';
 import type { Seen } from '../store/contract.ts';
-import type { Contender, LockRequest } from './contender.ts';
+import type { Contender } from './contender.ts';
 import type { Context } from './context.ts';
 import { unreadable } from './record.ts';
+import type { LockRequest } from './request.ts';
 import { runLocked } from './running.ts';
 import type { LockedWork, OnceResult } from './types.ts';
 

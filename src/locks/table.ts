@@ -30,9 +30,15 @@ export interface Grant {
   readonly recordName: string;
   readonly record: LockRecord;
   readonly stamp: string;
+  /** The holder's ticket, if it waited. It may still stand in the queue. */
+  readonly ticket: string | undefined;
   /** No later than when the request left, on the monotonic clock and on the wall clock. */
   readonly sentAt: number;
   readonly sentAtWall: number;
+}
+
+export function isGrant(result: Grant | View): result is Grant {
+  return 'sentAt' in result;
 }
 
 const NOTHING: View = { record: undefined, stamp: ABSENT, inherited: false, now: 0, since: 0 };
@@ -90,7 +96,7 @@ export class LockTable {
       const record = seen.wrote ? landed(draft, seen.writtenAt) : view.record;
       if (record?.token === token) {
         if (this.#isLocal) highestLocalFence = Math.max(highestLocalFence, record.fence);
-        return { name, recordName, record, stamp: seen.stamp, sentAt, sentAtWall };
+        return { name, recordName, record, ticket, stamp: seen.stamp, sentAt, sentAtWall };
       }
       if (attempt === BIDS || this.blockedMs(view, ticket) > 0) return view;
     }
@@ -122,13 +128,13 @@ export class LockTable {
     throw contended(grant.name);
   }
 
-  /** False if the grant had been lost. `ticket` is its holder's, which may still stand in the queue. */
-  async release(grant: Grant, ticket: string | undefined): Promise<boolean> {
+  /** False if the grant had been lost. */
+  async release(grant: Grant): Promise<boolean> {
     let { record, stamp } = grant;
     try {
       for (let attempt = 1; attempt <= HOLDER_ATTEMPTS; attempt++) {
         const seen = await (record.state === 'wanted'
-          ? this.#handOver(grant.name, record, stamp, ticket)
+          ? this.#handOver(grant.name, record, stamp, grant.ticket)
           : this.#free(grant.recordName, stamp, rules.released(record, undefined)));
         if (seen.wrote) {
           if (record.state === 'held') this.#rememberFree(grant.name, record, seen);
