@@ -133,6 +133,7 @@ describe('deployments that differ', () => {
   test.each([
     ['keys', (cache) => ({ tables: { items: { cache, keys: (row) => [`v2:${row.id}`] } } })],
     ['version', () => ({ version: '2' })],
+    ['prefix', (cache) => void Object.defineProperty(cache, 'prefix', { value: 'another' })],
   ])('a process with other %s does not rely on the follower', async (_name, differences) => {
     const { follow, cache } = await openWorld(servers);
     await follow();
