@@ -1,4 +1,4 @@
-import type { Call, Exit, HistoryEvent, Load, Report, Return, Rules, Violation } from './events.ts';
+import type { Call, Exit, HistoryEvent, Load, Pause, Report, Return, Rules, Violation } from './events.ts';
 import { Freshness } from './freshness.ts';
 import { Loads } from './loads.ts';
 import { Origins } from './origins.ts';
@@ -57,17 +57,13 @@ export class HistoryChecker {
       const load = this.#openLoads.get(event.id);
       if (!load) return;
       this.#openLoads.delete(event.id);
-      this.#loads.ended(load, event);
+      this.#loads.ended(load, event, this.#freshness.versions);
       this.#origins.loaded(load, event);
     } else if (event.type === 'loss') {
       this.#origins.lost(event, this.#freshness.versions);
       this.#loads.lost(event);
       this.#versionOrder.lost(event);
-    } else {
-      for (const open of this.#openCalls.values()) {
-        if (open.call.process === event.process) open.dueAt += event.ms;
-      }
-    }
+    } else this.#paused(event);
   }
 
   /** The history is over: calls that are still open never settled. */
@@ -123,6 +119,14 @@ export class HistoryChecker {
     }
   }
 
+  #paused(pause: Pause): void {
+    for (const open of this.#openCalls.values()) {
+      if (open.call.process !== pause.process) continue;
+      open.dueAt += pause.ms;
+      if (pause.asleep && open.call.op === 'read') this.#origins.sleptThrough(open.call, pause);
+    }
+  }
+
   #exited({ at, process }: Exit): void {
     this.#freshness.exited(process);
     for (const [id, { call }] of this.#openCalls) {
@@ -135,7 +139,7 @@ export class HistoryChecker {
     for (const [id, load] of this.#openLoads) {
       if (load.process !== process) continue;
       this.#openLoads.delete(id);
-      this.#loads.ended(load, { type: 'loaded', at, id, values: [] });
+      this.#loads.ended(load, { type: 'loaded', at, id, values: [] }, this.#freshness.versions);
     }
   }
 }

@@ -14,6 +14,8 @@ export interface Call {
   /** `invalidate group` is `invalidateTags` or `clear`, and its `keys` are all those in the group. */
   readonly op: 'read' | 'invalidate' | 'invalidate group' | 'write' | 'set';
   readonly keys: readonly string[];
+  /** The keys that it may drop, if those are more: a batch's `dependsOn` ties each key to all its tags. */
+  readonly mayDrop?: readonly string[];
   /** Of the value given to `set`, or the one named to `invalidate`. */
   readonly version?: number;
   /** Of the value given to `set`. */
@@ -96,6 +98,8 @@ export interface Pause {
   readonly at: number;
   readonly process: string;
   readonly ms: number;
+  /** The machine slept, so a read under way cannot tell how long it took. */
+  readonly asleep?: boolean;
 }
 
 /** The process crashed, or closed its cache. */

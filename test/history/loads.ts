@@ -25,13 +25,13 @@ export class Loads {
     this.#report = report;
   }
 
-  changeBegan({ keys }: Call): void {
-    for (const key of keys) this.#state(key).changing++;
+  changeBegan({ keys, mayDrop = keys }: Call): void {
+    for (const key of mayDrop) this.#state(key).changing++;
   }
 
-  changeEnded({ keys }: Call, at: number): void {
-    for (const key of keys) this.#state(key).changing--;
-    this.disturb(keys, at);
+  changeEnded({ keys, mayDrop = keys }: Call, at: number): void {
+    for (const key of mayDrop) this.#state(key).changing--;
+    this.disturb(mayDrop, at);
   }
 
   disturb(keys: readonly string[], at: number): void {
@@ -49,7 +49,7 @@ export class Loads {
     if (running > maxConcurrentLoads) this.#report('load limit', `${load.id} is load number ${running}`);
     for (const key of healthy ? load.keys : []) {
       const state = this.#state(key);
-      if (this.#waitedOut(load)) state.disturbedAt = load.at;
+      if (this.#waitedOut(load) || this.#outlived(load, load.at)) state.disturbedAt = load.at;
       if (!this.#hasCause(load, state)) {
         this.#report('one load', `${load.id} loads ${key} at ${load.at}, after ${state.lastLoad?.load.id}`);
       }
@@ -57,10 +57,16 @@ export class Loads {
     }
   }
 
-  ended(load: Load, { at, values, abandoned }: Loaded): void {
+  ended(
+    load: Load,
+    { at, values, abandoned, fromReplica }: Loaded,
+    versions: ReadonlyMap<string, number>,
+  ): void {
     this.#running.set(load.process, (this.#running.get(load.process) as number) - 1);
     const uncached = values.length === 0 || abandoned || load.ttlMs === 0 || this.#outlived(load, at);
-    if (uncached) this.disturb(load.keys, at);
+    // A version floor may refuse what a replica gave.
+    const behind = fromReplica ? values.filter(({ key, version }) => version < (versions.get(key) ?? 0)) : [];
+    this.disturb(uncached ? load.keys : behind.map(({ key }) => key), at);
     for (const key of load.keys) {
       const { lastLoad } = this.#state(key);
       if (lastLoad?.load === load) lastLoad.endedAt = at;

@@ -1,4 +1,4 @@
-import type { Call, Load, Loaded, Loss, ReadResult, Report, Return, Rules } from './events.ts';
+import type { Call, Load, Loaded, Loss, Pause, ReadResult, Report, Return, Rules } from './events.ts';
 
 /** A load or `set`, as far as it concerns one key. */
 export interface Origin {
@@ -28,6 +28,9 @@ export class Origins {
   readonly #recentSets = new Map<Origin, string>();
   /** The version that each key had when the store last lost it. */
   readonly #lostAtVersion = new Map<string, number>();
+
+  /** By process and key. */
+  readonly #sleeps = new Map<string, Set<Pause>>();
 
   constructor(rules: Rules, report: Report) {
     this.#rules = rules;
@@ -88,6 +91,12 @@ export class Origins {
     }
   }
 
+  sleptThrough({ process, keys }: Call, sleep: Pause): void {
+    for (const name of keys.map((key) => `${process} ${key}`)) {
+      this.#sleeps.set(name, (this.#sleeps.get(name) ?? new Set()).add(sleep));
+    }
+  }
+
   /** Judges one result of a read, and gives its origin if it has one. */
   check(call: Call, result: ReadResult, at: number): Origin | undefined {
     const { key, source, ttlMs = 0 } = result;
@@ -100,7 +109,10 @@ export class Origins {
     }
     const { jitterMs = 0, graceMs = 0, slackMs } = this.#rules;
     if (source === 'filled') origin.storedBy = Math.min(origin.storedBy, at);
-    const expiresBy = origin.storedBy + origin.ttlMs + jitterMs + slackMs;
+    let expiresBy = origin.storedBy + origin.ttlMs + jitterMs + slackMs;
+    for (const sleep of this.#sleeps.get(`${call.process} ${key}`) ?? []) {
+      if (sleep.at + sleep.ms > origin.startedAt) expiresBy += sleep.ms;
+    }
     const mayBeStale = source === 'stale' || source === undefined;
     const extraMs = (mayBeStale || source === 'grace' ? graceMs : 0) + (mayBeStale ? (call.staleMs ?? 0) : 0);
     if (call.at > expiresBy + extraMs) fail('lifetime', `it had expired by ${expiresBy}`);

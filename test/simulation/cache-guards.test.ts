@@ -1,0 +1,317 @@
+import { describe } from 'vitest';
+import { memoryFaults } from './cache/memory-faults.ts';
+import { races } from './cache/races.ts';
+import { type Focus, randomRun } from './cache/random-run.ts';
+import { versionOf } from './cache/script.ts';
+import type { Scenario } from './harness/index.ts';
+import { type Mutation, testMutations } from './harness/mutants.ts';
+
+/** Each edit is a file, its exact text and the replacement. */
+function without(name: string, breaks: string, scenario: Scenario, ...edits: string[][]): Mutation {
+  const named = edits.map(([file, text, replacement]) => ({ file, text, replacement }));
+  return { name: `without ${name}`, breaks, scenario, edits: named };
+}
+
+const PLAIN = { ttlMs: 60_000, staleMs: 0, minLoadIntervalMs: 0, memory: false };
+
+/** A random run with frequent changes of the given kinds, and little else that could hide a fault. */
+function busy(changes: string[], { options, habits, ...focus }: Focus = {}): Scenario {
+  return randomRun({
+    healthy: true,
+    replica: 'none',
+    ...focus,
+    options: { ...PLAIN, ...options },
+    habits: { changes, changeShare: 0.2, workers: 2, thinkMs: 40, tags: ['named'], ...habits },
+  });
+}
+
+const STALE_SET = 'no stale set';
+const STALE_READ = 'no stale read';
+const CHANGE_RULES = 'cache/entry/change-rules.ts';
+const LEASE_RULES = 'cache/entry/lease-rules.ts';
+const READ_RULES = 'cache/entry/read-rules.ts';
+const READ_LEASE_RULES = 'memory-tier/read-lease-rules.ts';
+const PURSUIT = 'cache/reading/pursuit.ts';
+const LOAD_LEASE = 'cache/loading/load-lease.ts';
+const WRITE_THROUGH = 'cache/changing/write-through.ts';
+const WRITE_LEASES = 'cache/changing/write-leases.ts';
+const INVALIDATOR = 'cache/changing/invalidator.ts';
+
+describe('load leases', () =>
+  testMutations([
+    without('the lease check of a fill', STALE_SET, busy(['invalidate']), [
+      LEASE_RULES,
+      'if (!holds(entry, id)) return undefined;\n  return passesFloor',
+      'return passesFloor',
+    ]),
+    without(
+      'the identity of a lease',
+      STALE_SET,
+      races["an older load cannot fill under a newer one's lease"],
+      [LEASE_RULES, 'entry.lease?.id === id', 'entry.lease !== undefined'],
+    ),
+    without('joining by lease', STALE_READ, races['a later read does not join an older load'], [
+      'cache/loading/leased-loads.ts',
+      'load?.lease?.id === leaseId ? load : undefined',
+      'load',
+    ]),
+    without('turns for unleased loads', STALE_READ, busy(['write']), [
+      'cache/loading/unleased-loads.ts',
+      'running && running.number > read.began',
+      'running',
+    ]),
+    without('waiting for a lease', 'one load', busy(['invalidate'], { habits: { changeShare: 0.02 } }), [
+      READ_RULES,
+      '!entry.lease && !entry.cooldown',
+      '!entry.cooldown',
+    ]),
+    without('renewal', 'one load', races['a herd loads once, though the load outlasts many leases'], [
+      LOAD_LEASE,
+      '&& due &&',
+      '&& false &&',
+    ]),
+    without('the cooldown', 'load interval', busy(['invalidate'], { options: { minLoadIntervalMs: 300 } }), [
+      READ_RULES,
+      '!entry.lease && !entry.cooldown',
+      '!entry.lease',
+    ]),
+    without('the queue of loads', 'load limit', busy(['clear'], { options: { maxConcurrentLoads: 1 } }), [
+      'cache/loading/load-limit.ts',
+      'this.#free === 0',
+      'false',
+    ]),
+  ]));
+
+describe('lifetimes', () =>
+  testMutations([
+    without('expiry', 'lifetime', busy(['invalidate'], { options: { ttlMs: 100, graceMs: 500 } }), [
+      READ_RULES,
+      "if (now < freshUntil(value)) return 'hit';",
+      "return 'hit';",
+    ]),
+    without(
+      'the end of a stale copy',
+      'stale bound',
+      races['a second invalidation does not extend a stale copy'],
+      [CHANGE_RULES, 'stale: stale ?? {', 'stale: {'],
+    ),
+    without("the reader's own staleMs", STALE_READ, busy(['invalidate'], { options: { staleMs: 1000 } }), [
+      READ_RULES,
+      'policy.staleMs > 0 && now < stale.until - stale.forMs + policy.staleMs',
+      'true',
+    ]),
+  ]));
+
+describe('store failures', () => {
+  const restart = races['a restart brings back no invalidated value or tag'];
+  const rejected = races['a rejected invalidation binds its process, and is made up for'];
+  testMutations([
+    without('distrust of inherited entries', STALE_READ, restart, [
+      'cache/entry/format.ts',
+      'seen.inherited ? markersOf(entry) : entry',
+      'entry',
+    ]),
+    without('bypassing what is owed', STALE_READ, rejected, [
+      'cache/reading/reader.ts',
+      'if (this.#owed.covers(read.key)) return undefined;',
+      '',
+    ]),
+    without('the retry', STALE_READ, rejected, [
+      'cache/changing/owed.ts',
+      '!gateway.isDown) await',
+      'false) await',
+    ]),
+    without('deadlines', 'calls settle', busy(['invalidate'], { healthy: false, faults: ['outage'] }), [
+      'store/breaker.ts',
+      'if (store.local || settled) return;',
+      'return;',
+    ]),
+  ]);
+});
+
+describe('tags and writes', () => {
+  const found = { habits: { tags: ['found'] } } as const;
+  const dying = races['a writer that dies after its commit leaves nothing old'];
+  testMutations([
+    without("the check of a value's tags", STALE_READ, busy(['tags']), [
+      PURSUIT,
+      '!value?.tags.length ||',
+      'true ||',
+    ]),
+    without("the check of a lease's tags", STALE_READ, busy(['tags']), [
+      PURSUIT,
+      '!lease?.tags.length ||',
+      'true ||',
+    ]),
+    without('tag versions', STALE_READ, busy(['tags']), [
+      'cache/tags.ts',
+      'decodeTag(reply)?.version === version',
+      'decodeTag(reply) !== undefined',
+    ]),
+    without('dependsOn', STALE_READ, busy(['tags'], found), [
+      'cache/loading/load-context.ts',
+      'load.dependOn(list)',
+      'load',
+    ]),
+    without(
+      'extending a pinned tag',
+      'one load',
+      races['a tag does not expire under a load that has just begun'],
+      ['cache/tags.ts', 'extendTag(known, found.now, this.#leaseMs)', 'undefined'],
+    ),
+    without('the later pages of a scan', STALE_READ, busy(['clear']), [
+      INVALIDATOR,
+      'cursor = page.cursor;',
+      '',
+    ]),
+    without('bypassing a write', STALE_READ, dying, [READ_RULES, "if (entry.writers) return 'bypass';", '']),
+    without(
+      'renewing a write lease',
+      STALE_READ,
+      races['a write that outlasts its first lease stays covered'],
+      [WRITE_LEASES, '() => void this.#renew()', '() => {}'],
+    ),
+    without('guarded records', STALE_READ, busy(['write', 'invalidate']), [
+      'cache/entry/format.ts',
+      'guarded: markers !== EMPTY ||',
+      'guarded:',
+    ]),
+    without('the lease on added keys', STALE_READ, busy(['write']), [
+      WRITE_LEASES,
+      'lease.add(checkKeys(more))',
+      'more',
+    ]),
+  ]);
+});
+
+describe('versions and replicas', () => {
+  const versioned = { options: { versionOf } };
+  testMutations([
+    without('the floor under a fill', STALE_SET, busy(['invalidate version'], { replica: 'versioned' }), [
+      LEASE_RULES,
+      'passesFloor(entry, version, policy)\n',
+      'true\n',
+    ]),
+    without('the floor under a set', 'version order', busy(['set'], versioned), [
+      CHANGE_RULES,
+      "if (isBelowFloor(entry, version)) return 'ignore';",
+      '',
+    ]),
+    without('the marker of a versionless change', STALE_SET, busy(['set', 'invalidate'], versioned), [
+      CHANGE_RULES,
+      "|| entry.unversioned ? 'invalidate'",
+      "? 'invalidate'",
+    ]),
+    without(
+      'the marker of a clear',
+      STALE_SET,
+      races['a late set does not outlast a clear that found no record'],
+      [INVALIDATOR, 'await groupChanges.noteClear();', ''],
+    ),
+    without(
+      'the doubt over inherited tags',
+      STALE_SET,
+      races['a late set does not hide under a tag that was made anew'],
+      [WRITE_THROUGH, 'anyFor([...checked.keys()])', 'anyFor([])'],
+    ),
+    without('the marker of a recent change', STALE_SET, busy(['invalidate'], { replica: 'told' }), [
+      'cache/loading/leased-loads.ts',
+      'grant.entry.changed !== undefined',
+      'false',
+    ]),
+    without("a tag's age", STALE_SET, busy(['tags'], { replica: 'told' }), [
+      'cache/tags.ts',
+      'seen.now - record.createdAt < this.#replicaLagMs',
+      'false',
+    ]),
+    without(
+      "a clear's age",
+      STALE_SET,
+      races['a key that clear never saw is not loaded from an old replica'],
+      ['cache/loading/leased-loads.ts', '||= cleared ||', '||='],
+    ),
+    without(
+      'the second look at pinned tags',
+      STALE_READ,
+      races['a load that is joined before its tags show does not read an old replica'],
+      [LOAD_LEASE, '!(await this.#parts.tags.areAlive(pinned.versions))', 'false'],
+    ),
+    without('caution in unleased loads', STALE_READ, busy(['write'], { replica: 'told' }), [
+      'cache/loading/unleased-loads.ts',
+      'this.#parts.settings.replicaLagMs > 0',
+      'false',
+    ]),
+  ]);
+});
+
+describe('the memory tier', () => {
+  const memory = { options: { memory: true }, habits: { changeShare: 0.05 } };
+  const TIER = 'memory-tier/tier.ts';
+  testMutations([
+    without('waiting for members', STALE_READ, memoryFaults['a deaf reader'], [
+      READ_LEASE_RULES,
+      'if (!done)',
+      'if (false)',
+    ]),
+    without('waiting out a lost list', STALE_READ, memoryFaults['a flush'], [
+      READ_LEASE_RULES,
+      'expectsMembers ? Math.max',
+      'false ? Math.max',
+    ]),
+    without('the monotonic clock', STALE_READ, memoryFaults['a cut-off reader whose wall clock steps back'], [
+      TIER,
+      'now >= until.monotonic ||',
+      '',
+    ]),
+    without('the wall clock', STALE_READ, memoryFaults['a reader whose machine sleeps'], [
+      TIER,
+      '|| wall >= until.wall',
+      '',
+    ]),
+    without('noticing a gap', STALE_READ, memoryFaults['one lost message'], [
+      READ_LEASE_RULES,
+      'heard.sequence === applied.sequence + 1',
+      'true',
+    ]),
+    without('catching up before a renewal counts', STALE_READ, memoryFaults['a deaf reader'], [
+      READ_LEASE_RULES,
+      'if (reply.sequence <= applied.sequence)',
+      'if (true)',
+    ]),
+    without('emptying on a new epoch', STALE_READ, memoryFaults['a lost member list'], [
+      'memory-tier/member.ts',
+      "if (verdict !== 'in-step') drop(EVERYTHING);",
+      '',
+    ]),
+    without('spoiling reads under way', STALE_READ, memoryFaults['a reply that an invalidation overtakes'], [
+      TIER,
+      'this.#copies.isSpoiled(key, tags, ticket)',
+      'false',
+    ]),
+    without('dropping by tag', STALE_READ, busy(['tags'], memory), [
+      'memory-tier/copies.ts',
+      'this.#keysByTag.get(tag) ?? []',
+      '[]',
+    ]),
+    without("a write's announcement", STALE_READ, busy(['write'], memory), [
+      WRITE_LEASES,
+      'if (mayBeWatched(results))',
+      'if (false)',
+    ]),
+    without("a set's announcement", STALE_READ, busy(['set'], { options: { memory: true, versionOf } }), [
+      WRITE_THROUGH,
+      'if (mayBeWatched([seen]))',
+      'if (false)',
+    ]),
+    without('freezing', 'same value', busy(['invalidate'], memory), [
+      'memory-tier/freeze.ts',
+      'void Object.freeze(value)',
+      'undefined',
+    ]),
+    without('leaving on close', 'clean close', busy(['invalidate'], memory), [
+      'cache/lease-cache.ts',
+      'tier?.close()',
+      'undefined',
+    ]),
+  ]);
+});

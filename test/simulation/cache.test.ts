@@ -1,0 +1,12 @@
+import { describe, test } from 'vitest';
+import { randomRun } from './cache/random-run.ts';
+import { explore, exploreTimeoutMs } from './harness/index.ts';
+
+describe('the cache keeps its promises', { timeout: exploreTimeoutMs }, () => {
+  test('with a healthy store', () => explore(40, randomRun({ healthy: true })));
+  test('under faults', () => explore(100, randomRun()));
+  test('with the memory tier', () => explore(50, randomRun({ options: { memory: true } })));
+  test('without a bus', () => explore(15, randomRun({ store: 'no bus' })));
+  test("on clients' clocks", () => explore(15, randomRun({ store: 'client clock' })));
+  test("on clients' clocks that disagree", () => explore(15, randomRun({ store: 'skewed client clock' })));
+});
