@@ -101,7 +101,7 @@ export class Deployment {
     if (!this.setup.healthy) await world.sleep(3 * READ_LEASE_MS + 2 * this.#storeTimeoutMs());
     this.record({ type: 'calm' });
     const readers = [...this.clients].filter((client) => !client.closing);
-    await Promise.all(readers.flatMap((client) => KEYS.map((key) => client.read(key))));
+    await Promise.all(readers.flatMap((client) => KEYS.map((key) => client.read(key, { tags: 'found' }))));
     const closed = Promise.all([...this.clients].map((client) => client.close()));
     await Promise.race([closed, world.sleep(2 * this.rules.settleMs)]);
     for (const { process } of this.clients) world.fail('clean close', `${process.name} never closed`);
