@@ -8,7 +8,7 @@ import { namespace, recordName } from '../store/names.ts';
 import type { StoreSettings } from '../store/store-options.ts';
 import { Guesses } from './guesses.ts';
 import { type Terms, type Ticket, termsOf, verdictOn } from './receipts.ts';
-import { DAMAGED } from './record.ts';
+import { DAMAGED, type Entry } from './record.ts';
 import {
   damagedRecord,
   liveEntry,
@@ -196,11 +196,10 @@ function takeInvolved(lane: Lane): Call[] {
 }
 
 function answer(lane: Lane, outcomes: readonly Outcome[], landedAt: number, now: number): void {
-  takeInvolved(lane).forEach((call, index) => {
+  const leftOf = ({ deadline }: Entry): number => Math.max(0, Math.ceil(absolute(deadline, landedAt) - now));
+  for (const [index, call] of takeInvolved(lane).entries()) {
     const outcome = outcomes[index];
-    if (outcome instanceof Error) return call.reject(outcome);
-    if (!outcome) return call.resolve(undefined);
-    const leftMs = Math.max(0, Math.ceil(absolute(outcome.deadline, landedAt) - now));
-    call.resolve({ payload: outcome.payload, leftMs });
-  });
+    if (outcome instanceof Error) call.reject(outcome);
+    else call.resolve(outcome && { payload: outcome.payload, leftMs: leftOf(outcome) });
+  }
 }
