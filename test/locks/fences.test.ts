@@ -1,0 +1,178 @@
+import {
+  CreateTableCommand,
+  DeleteItemCommand,
+  GetItemCommand,
+  PutItemCommand,
+  UpdateItemCommand,
+} from '@aws-sdk/client-dynamodb';
+import pg from 'pg';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { withFence } from '../../src/dynamodb.ts';
+import { checkFence, createTables } from '../../src/postgres.ts';
+import { type DynamoServer, startDynamo } from '../support/dynamo-server.ts';
+import { type PostgresServer, startPostgres } from '../support/postgres-server.ts';
+import { uniquePrefix } from '../support/stores.ts';
+import { until } from '../support/until.ts';
+
+const HIGH = Number.MAX_SAFE_INTEGER;
+
+describe('checkFence', () => {
+  let server: PostgresServer;
+  let pool: pg.Pool;
+  beforeAll(async () => {
+    server = await startPostgres();
+    pool = new pg.Pool(server.config);
+    await createTables(pool);
+  });
+  afterAll(() => pool?.end().then(server.stop));
+
+  async function begin() {
+    const client = await pool.connect();
+    onTestFinished(() => client.release(true));
+    await client.query('BEGIN');
+    return client;
+  }
+
+  async function commitFence(resource: string, fence: number) {
+    const client = await pool.connect();
+    await client.query('BEGIN');
+    await checkFence(client, resource, fence).finally(() =>
+      client.query('COMMIT').then(() => client.release()),
+    );
+  }
+
+  test('takes an equal or higher fence, and refuses a lower one', async () => {
+    for (const resource of ['r', "'; DROP TABLE x; --", 'nul\0', '\ud800', '\ud801', 'é'.repeat(9000)]) {
+      for (const fence of [5, 5, HIGH]) await commitFence(resource, fence);
+      const stale = { code: 'STALE_FENCE', key: resource, fence: HIGH - 1, highestFence: HIGH };
+      await expect(commitFence(resource, HIGH - 1)).rejects.toMatchObject(stale);
+    }
+  });
+
+  test('a refusal aborts the transaction, and a rollback records nothing', async () => {
+    const [resource, client] = [uniquePrefix(), await begin()];
+    await checkFence(client, resource, 9);
+    await expect(checkFence(client, resource, 8)).rejects.toMatchObject({ name: 'StaleFenceError' });
+    expect((await client.query('COMMIT')).command).toBe('ROLLBACK');
+    await commitFence(resource, 1);
+  });
+
+  test('waits for a transaction that has checked the same resource', async () => {
+    const [resource, newer, older] = [uniquePrefix(), await begin(), await begin()];
+    await checkFence(newer, resource, 2);
+    const checking = checkFence(older, resource, 1).catch((error) => error.code);
+    await until(
+      'it to wait',
+      async () => (await pool.query('SELECT FROM pg_locks WHERE NOT granted')).rowCount,
+    );
+    await newer.query('COMMIT');
+    expect(await checking).toBe('STALE_FENCE');
+  });
+
+  test('works through a function that drops the rows and wraps errors', async () => {
+    const [resource, client] = [uniquePrefix(), await begin()];
+    const tx = (sql, params) =>
+      client.query(sql, params).then(
+        () => 1,
+        (cause) => Promise.reject(new Error(`Failed query: ${sql}`, { cause })),
+      );
+    await checkFence(tx, resource, 2);
+    await expect(checkFence(tx, resource, 1)).rejects.toMatchObject({ highestFence: 2 });
+    await expect(checkFence(tx, resource, 3)).rejects.toThrow('Failed query');
+  });
+
+  test('refuses a use that would protect nothing', async () => {
+    const client = await begin();
+    await expect(checkFence(pool, 'r', 1)).rejects.toThrow('not a pool');
+    await expect(checkFence(() => {}, 'r', 1)).rejects.toThrow("must return the query's promise");
+    await expect(checkFence(undefined, 'r', 1)).rejects.toThrow('needs a pg client');
+    await expect(checkFence(client, '', 1)).rejects.toThrow('resource must be');
+    for (const fence of [undefined, '5', 0, 1.5, Number.NaN, 2 ** 53]) {
+      await expect(checkFence(client, 'r', fence)).rejects.toThrow('positive safe integer');
+    }
+    await client.query('COMMIT');
+    await expect(checkFence(client, uniquePrefix(), 1)).rejects.toThrow('outside a transaction');
+  });
+});
+
+describe('withFence', () => {
+  const TableName = 'things';
+  const refused = { name: 'ConditionalCheckFailedException' };
+  let server: DynamoServer;
+  beforeAll(async () => {
+    server = await startDynamo();
+    const table = {
+      TableName,
+      KeySchema: [{ AttributeName: 'id', KeyType: 'HASH' }],
+      AttributeDefinitions: [{ AttributeName: 'id', AttributeType: 'S' }],
+      BillingMode: 'PAY_PER_REQUEST',
+    };
+    await server.client.send(new CreateTableCommand(table));
+    await until('the table', () =>
+      server.client.send(new GetItemCommand({ TableName, Key: { id: { S: '-' } } })),
+    );
+  });
+  afterAll(() => server?.stop());
+
+  function item() {
+    const Key = { id: { S: uniquePrefix() } };
+    const send = (Command, input, fence) =>
+      server.client.send(new Command(withFence({ TableName, ...input }, fence)));
+    return {
+      put: (fence: number) => send(PutItemCommand, { Item: Key }, fence),
+      update: (fence: number, input) => send(UpdateItemCommand, { Key, ...input }, fence),
+      delete: (fence: number) => send(DeleteItemCommand, { Key }, fence),
+      read: async () => (await server.client.send(new GetItemCommand({ TableName, Key }))).Item,
+    };
+  }
+
+  test('guards puts and deletes', async () => {
+    const thing = item();
+    for (const fence of [5, 5, HIGH]) await thing.put(fence);
+    await expect(thing.put(HIGH - 1)).rejects.toMatchObject(refused);
+    await expect(thing.delete(HIGH - 1)).rejects.toMatchObject(refused);
+    await thing.delete(HIGH);
+    expect(await thing.read()).toBeUndefined();
+  });
+
+  test.each(['SET #set = :set', 'REMOVE unset set #set=:set', 'ADD #set :set'])(
+    'guards %s',
+    async (expression) => {
+      const thing = item();
+      const input = Object.freeze({
+        UpdateExpression: expression,
+        ExpressionAttributeNames: { '#set': 'n' },
+        ExpressionAttributeValues: { ':set': { N: '7' } },
+      });
+      await thing.update(2, input);
+      await expect(thing.update(1, input)).rejects.toMatchObject(refused);
+      expect(await thing.read()).toMatchObject({ n: { N: '7' }, fence: { N: '2' } });
+    },
+  );
+
+  test.each([
+    'attribute_exists(a) OR attribute_exists(id)',
+    '(attribute_exists(a) or attribute_exists(id))',
+    '(attribute_exists(a))OR(attribute_exists(id))',
+    'attribute_exists(id)',
+  ])('keeps the condition %s, which cannot override it', async (ConditionExpression) => {
+    const thing = item();
+    const input = { UpdateExpression: 'REMOVE b', ConditionExpression };
+    await expect(thing.update(2, input)).rejects.toMatchObject(refused);
+    await thing.put(2);
+    await expect(thing.update(1, input)).rejects.toMatchObject(refused);
+    await thing.update(3, input);
+  });
+
+  test('takes another attribute and plain numbers, and refuses bad input', () => {
+    const input = { TableName, Item: { id: 'a' } };
+    expect(withFence(input, 3, { attribute: 'f', document: true })).toMatchObject({
+      Item: { id: 'a', f: 3 },
+      ExpressionAttributeNames: { '#leasekitFence': 'f' },
+      ExpressionAttributeValues: { ':leasekitFence': 3 },
+    });
+    expect(() => withFence(new PutItemCommand(input), 3)).toThrow('with an Item or a Key');
+    expect(() => withFence(input, '3')).toThrow('Convert it with Number()');
+    expect(() => withFence(input, 3, { attribute: '' })).toThrow('attribute must be');
+  });
+});
