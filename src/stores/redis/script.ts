@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { randomToken } from '../../common/token.ts';
 import { messageOf } from '../../errors.ts';
 import type { Driver } from './driver.ts';
 import { ANY_INCARNATION, INCARNATION_LENGTH, UNKNOWN_INCARNATION } from './envelope.ts';
@@ -8,28 +9,42 @@ export const INFO_DENIED: string =
   'values unnoticed. Allow it (ACL rule +info), or give that protection up with ' +
   'redisStore(client, { restartProtection: false }).';
 
+const WRONG_REPLY = "the client gave another command's reply. Use a client that does not also subscribe.";
+
 const ON_REPLICA =
   'READONLY This node is a replica, whose data may be stale. Connect the client to the primary.';
 
 /**
- * A Lua script. None has a shebang line: that needs Redis 7, and makes a full server refuse the script
- * whole or let it write without limit.
+ * A Lua script that replies with an array or nothing. None has a shebang line: that needs Redis 7, and makes
+ * a full server refuse the script whole or let it write without limit.
  */
 export class Script {
   readonly #source: string;
   readonly #sha: string;
 
-  constructor(source: string) {
-    this.#source = source;
-    this.#sha = createHash('sha1').update(source).digest('hex');
+  constructor(body: string) {
+    this.#source = `local requestId = table.remove(ARGV)
+local function script()\n${body}\nend
+local reply = script() or {}
+reply[#reply + 1] = requestId
+return reply`;
+    this.#sha = createHash('sha1').update(this.#source).digest('hex');
   }
 
+  /** Adds one argument to `args`. */
   run<Reply>(driver: Driver, keys: readonly string[], args: string[]): Promise<Reply> {
-    return driver.evaluate('evalsha', this.#sha, keys, args).catch((error) => {
+    const requestId = randomToken();
+    args.push(requestId);
+    // A GLIDE client that subscribes while it sends commands can give them each other's replies.
+    const accept = (reply: unknown): Reply => {
+      if (Array.isArray(reply) && reply.pop() === requestId) return reply as Reply;
+      throw new Error(WRONG_REPLY);
+    };
+    return driver.evaluate('evalsha', this.#sha, keys, args).then(accept, (error) => {
       // GLIDE spells it NoScriptError. The script has not run, and EVAL loads it on the node that lacks it.
       if (!/NOSCRIPT/i.test(messageOf(error))) throw error;
-      return driver.evaluate('eval', this.#source, keys, args);
-    }) as Promise<Reply>;
+      return driver.evaluate('eval', this.#source, keys, args).then(accept);
+    });
   }
 }
 

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
 import { createClient, createClientPool, RESP_TYPES } from 'redis';
 import { describe, expect, onTestFinished, test } from 'vitest';
@@ -122,6 +123,21 @@ describe('other connections', () => {
     await client.connect();
     onTestFinished(() => client.destroy());
     await expectToWork(store);
+  });
+
+  test("a GLIDE client that also subscribes never gives one key another's data", async () => {
+    const clientOptions = { pubsubSubscriptions: { channelsAndPatterns: {}, callback() {} } };
+    const { client, store } = await open('glide', server(), { clientOptions });
+    const names = numbered(uniquePrefix(), 128);
+    await store.swap(names.map((key) => put(key, key)));
+    await store.read(names);
+    const reads = names.map(async (key, index) => {
+      await sleep(index / 3);
+      const [seen] = await store.read([key]).catch((error) => [error]);
+      await client.subscribe([key], 10_000);
+      return seen.data === key || /another command's reply/.test(seen.message);
+    });
+    expect(await Promise.all(reads)).not.toContain(false);
   });
 
   test('anything else is refused with the reason', () => {

@@ -5,6 +5,7 @@ import type { Driver, Link, LinkEvents } from '../driver.ts';
 export interface GlideClient {
   readonly isClosed: boolean;
   readonly config?: { readonly readFrom?: string; readonly inflightRequestsLimit?: number };
+  readonly socket?: { unref(): void };
   /** Only on a cluster. */
   readonly pubsubShardChannels?: unknown;
   customCommand(args: string[], options: { decoder: number }): Promise<unknown>;
@@ -99,6 +100,8 @@ function createLink(
         inflightRequestsLimit: 2 ** 20,
         pubsubSubscriptions: { channelsAndPatterns: {}, callback },
       });
+      // Even after close(), this socket to GLIDE's core stays open while a request is unanswered.
+      link.socket?.unref();
     },
     async subscribe(channel) {
       // Not on the link: while GLIDE subscribes, it can give a command the wrong reply.
