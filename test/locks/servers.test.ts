@@ -96,7 +96,9 @@ describe('on Redis', () => {
     await server.command('FLUSHALL');
     const { locks } = await open();
     for (let from = 0; from < 100_000; from += 1000) {
-      await Promise.all(Array.from({ length: 1000 }, (_, i) => fenceOf(locks, `${from + i}`)));
+      await Promise.all(
+        Array.from({ length: 1000 }, async (_, i) => (await locks.acquire(`${from + i}`)).release()),
+      );
     }
     const script = `local lasting = 0
       for _, key in ipairs(redis.call('KEYS', '*')) do

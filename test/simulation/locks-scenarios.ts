@@ -266,6 +266,22 @@ export const distantWaiter: Scenario = async (world, { Locks }) => {
   await hogging;
 };
 
+/** Many names are used once, some by a process that crashes with a waiter behind it. */
+export const manyNames: Scenario = async (world, { Locks }) => {
+  const processes = [world.spawn(), world.spawn()];
+  const [a, b] = processes.map((process) => new Locks(process.options({ prefix: 's' })));
+  const names = Array.from({ length: 10_000 }, (_, i) => `${i}`);
+  const fences = await Promise.all(names.map((name) => a.withLock(name, ({ fence }) => fence)));
+  for (const name of names.slice(-10)) void a.acquire(name).then(() => b.acquire(name));
+  await world.sleep(100);
+  for (const process of processes) process.crash();
+  await world.sleep(41_000);
+  const left = [...world.server.records.values()].filter(({ expiresAt }) => expiresAt > world.server.now);
+  if (left.length > 0) world.fail('bounded storage', `${left.length} records are left`);
+  const { fence } = await new Locks(world.spawn().options({ prefix: 's' })).acquire(names[0]);
+  if (fence <= fences[0]) world.fail('rising fence', `${fence} after ${fences[0]}`);
+};
+
 /** Replies are lost and requests sent again, but nothing is slow: no lease may be reported lost. */
 export const resends: Scenario = async (world, { Locks }) => {
   world.network = { ...world.network, resend: 0.2, duplicate: 0.2, slowMs: 40 };

@@ -6,6 +6,7 @@ import {
   distantWaiter,
   leading,
   locking,
+  manyNames,
   resends,
   runningOnce,
 } from './locks-scenarios.ts';
@@ -28,5 +29,6 @@ describe('simulated locks', { timeout: exploreTimeoutMs }, () => {
   test('a close call on a store without a clock', () => explore(20, closeCall('client')));
   test('a crowd takes turns', () => explore(10, crowd));
   test('a distant waiter is served', () => explore(10, distantWaiter));
+  test('records run out, and fences still rise', () => explore(1, manyNames));
   test('resent requests lose no lease', () => explore(20, resends));
 });
