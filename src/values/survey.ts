@@ -67,6 +67,7 @@ class Surveyor implements Survey {
   }
 
   #visitFields(value: object): void {
+    this.rich ||= hasToJson(value);
     for (const field of Object.keys(value))
       this.#visitChild(field, (value as Record<string, unknown>)[field]);
     for (const symbol of Object.getOwnPropertySymbols(value)) {
@@ -76,6 +77,7 @@ class Surveyor implements Survey {
   }
 
   #visitItems(items: readonly unknown[]): void {
+    this.rich ||= hasToJson(items);
     for (let index = 0; index < items.length; index++) this.#visitChild(index, items[index]);
   }
 
@@ -114,9 +116,14 @@ class Surveyor implements Survey {
 /** The name of the built-in class that `value` is a direct instance of. */
 function builtInName(value: object, prototype: object): string | undefined {
   const name = Object.prototype.toString.call(value).slice('[object '.length, -1);
-  // Fake timers replace Date with a subclass.
-  if (name === 'Date' && value instanceof Date && value.constructor === Date) return name;
+  // Fake timers replace Date with a subclass, whose instances may name the real one as their constructor.
+  if (name === 'Date' && (prototype === Date.prototype || value.constructor?.name === name)) return name;
   return Object.hasOwn(prototype, 'constructor') && prototype.constructor.name === name ? name : undefined;
+}
+
+/** JSON would store what that method returns, in place of the value. */
+function hasToJson(value: object): boolean {
+  return typeof (value as { toJSON?: unknown }).toJSON === 'function';
 }
 
 function isBytes(value: object): boolean {

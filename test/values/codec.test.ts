@@ -1,0 +1,197 @@
+import { deepStrictEqual } from 'node:assert';
+import { runInNewContext } from 'node:vm';
+import fc from 'fast-check';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { Codec } from '../../src/values/codec.ts';
+import { seed } from '../support/seed.ts';
+
+class Money {
+  constructor(cents) {
+    this.cents = cents;
+  }
+}
+const types = {
+  Money: {
+    is: (value) => value instanceof Money,
+    encode: ({ cents }) => cents,
+    decode: (cents) => new Money(cents),
+  },
+};
+const codec = new Codec(types);
+
+function roundTrip(value) {
+  const text = codec.encode(value, 'k');
+  expect(text).toMatch(/^[^\0\r\n\ud800-\udfff]+$/u);
+  return codec.decode(text, 'k');
+}
+
+describe('the stored forms', () => {
+  test.each([
+    ['{"id":1,"tags":["a"],"note":null}', { id: 1, tags: ['a'], note: null }],
+    ['D["1970-01-01T00:00:00.005Z",[[]]]', new Date(5)],
+    ['D[{"at":["1970-01-01T00:00:00.000Z"]},[["at",0]]]', { at: [new Date(0)] }],
+    ['R-1', undefined],
+    ['R[{"n":1,"m":2},["BigInt","7"],["Map",3,-3],"k"]', { n: 7n, m: new Map([['k', Number.NaN]]) }],
+    ['R[["bytes",1],[2,3],"Buffer","AP8="]', Buffer.from([0, 255])],
+    ['R[["type:Money",1],[2],0]', new Money(0)],
+  ])('%s', (text, value) => {
+    expect(codec.encode(value, 'k')).toBe(text);
+    deepStrictEqual(codec.decode(text, 'k'), value);
+  });
+});
+
+describe('comes back unchanged', () => {
+  const cases = {
+    'a date beside a string that looks like one': { date: new Date(0), text: new Date(0).toISOString() },
+    'the last date': new Date(8.64e15),
+    'numbers that JSON lacks': [2n ** 64n, Number.NaN, -0, Number.NEGATIVE_INFINITY],
+    'every byte': Buffer.from(Array.from({ length: 256 }, (_, byte) => byte)),
+    'typed arrays': [
+      new Uint8Array(0),
+      new Uint8ClampedArray([1]),
+      new BigInt64Array([-1n]),
+      new Float64Array([0.1]),
+    ],
+    collections: new Map([
+      [{ a: 1 }, new Set([new Date(1)])],
+      ['__proto__', 1],
+    ]),
+    'holes and undefined fields': { list: Object.assign(Array(3), { 1: 'x' }), field: undefined },
+    'an object without a prototype': Object.assign(Object.create(null), { a: 1 }),
+    'awkward text': { '\0\n\ud800': '\0\r\n\u2028\udc00😀\\\ud800' },
+    "the codec's own markers": ['R-1', 'D[0,[[]]]', ['BigInt', '7'], ['bytes', 1], ['type:Money', 1]],
+    'registered types': [new Money(0), new Money(undefined), new Money(new Money(5n))],
+  };
+  test.each(Object.entries(cases))('%s, in each form', (_name, value) => {
+    for (const form of [value, [value, new Date(1)], [value, 1n]]) deepStrictEqual(roundTrip(form), form);
+  });
+
+  test('an invalid date', () => expect(roundTrip([new Date(Number.NaN)])[0].getTime()).toBeNaN());
+
+  test('a value with a toJSON that is not a field', () => {
+    const hide = (value) => Object.defineProperty(value, 'toJSON', { value: () => 'other' });
+    expect([roundTrip(hide({ a: 1 })), roundTrip(hide([1]))]).toEqual([{ a: 1 }, [1]]);
+  });
+
+  test('a value from another realm, or made under fake timers', () => {
+    const foreign = runInNewContext('({ list: [new Date(1)], map: new Map([[1, new Uint8Array([2])]]) })');
+    deepStrictEqual(roundTrip(foreign), { list: [new Date(1)], map: new Map([[1, new Uint8Array([2])]]) });
+    const real = new Date(1);
+    vi.useFakeTimers();
+    onTestFinished(() => void vi.useRealTimers());
+    expect(roundTrip([real, new Date(2)]).map(Number)).toEqual([1, 2]);
+  });
+
+  test('a view of bytes, without the rest of its buffer', () => {
+    const view = new Uint16Array(10_000).fill(7).subarray(3, 5);
+    expect(codec.encode(view, 'k').length).toBeLessThan(60);
+    deepStrictEqual(roundTrip(view), new Uint16Array([7, 7]));
+    expect(roundTrip(Buffer.from('pooled')).buffer.byteLength).toBe(6);
+  });
+
+  test('a field named __proto__ in JSON, without touching a prototype', () => {
+    const value = JSON.parse('{"__proto__":{"admin":true}}');
+    deepStrictEqual(roundTrip([value, new Date(0)]), [value, new Date(0)]);
+    expect({}.admin).toBeUndefined();
+  });
+});
+
+describe('is refused with its path', () => {
+  const cycle = { list: [] };
+  cycle.list.push(cycle);
+  test.each([
+    ['value.a[1].run', { a: [0, { run() {} }] }],
+    ['value', Symbol('s')],
+    ['value.a', { a: { [Symbol('s')]: 1 } }],
+    [
+      'value[0]',
+      [
+        new (class Row {
+          toJSON() {}
+        })(),
+      ],
+    ],
+    ['value.map', { map: new (class Index extends Map {})() }],
+    ['value.list', { list: new (class Rows extends Array {})() }],
+    ['value.k', new Map([['k', new Error('e')]])],
+    ['value.pending', { pending: Promise.resolve() }],
+    ['value.view', { view: new DataView(new ArrayBuffer(1)) }],
+    ['value.(encoded)', new Money(() => {})],
+    ['value.a', { a: JSON.parse('{"__proto__":1}'), big: 1n }],
+    [`value${'.list[0]'.repeat(6)}`, cycle],
+  ])('%s', (path, value) => {
+    expect(() => codec.encode(value, 'k')).toThrow(
+      expect.objectContaining({ code: 'UNSUPPORTED_VALUE', key: 'k', path }),
+    );
+  });
+});
+
+test.each([
+  '',
+  '{"secret":',
+  'R{"a":1}',
+  'R[["type:Unknown",1],[2],0]',
+  'R[["bytes",1],[2,3],"Function","AA=="]',
+  'R[{"__proto__":1},{}]',
+  'D[{},[["__proto__","secret"]]]',
+  'D[{"a":"secret"},[["a"]]]',
+])('reports %j as damaged, without quoting it', (text) => {
+  const message = expect.not.stringContaining('secret');
+  expect(() => codec.decode(text, 'k')).toThrow(
+    expect.objectContaining({ code: 'DAMAGED_RECORD', key: 'k', message }),
+  );
+});
+
+describe('properties', () => {
+  const text = fc.oneof(
+    fc.string(),
+    fc.string({ unit: fc.constantFrom('\0', '\n', '\\', '"', '<', '\ud800', '\udc00') }),
+  );
+  const leaves = [text, fc.double(), fc.boolean(), fc.constant(null), fc.date({ noInvalidDate: true })];
+  const values = fc.oneof(
+    fc.jsonValue(),
+    fc.anything({ key: text.filter((key) => key !== '__proto__'), values: leaves }),
+    fc.anything({
+      key: text.filter((key) => key !== '__proto__'),
+      values: [
+        ...leaves,
+        fc.constant(undefined),
+        fc.uint8Array().map(Buffer.from),
+        fc.nat().map((n) => new Money(n)),
+      ],
+      withBigInt: true,
+      withMap: true,
+      withSet: true,
+      withNullPrototype: true,
+      withTypedArray: true,
+      withSparseArray: true,
+    }),
+  );
+
+  test('every supported value comes back', () => {
+    fc.assert(
+      fc.property(values, (value) => deepStrictEqual(roundTrip(value), value)),
+      { seed, numRuns: 1000 },
+    );
+  });
+
+  test('damaged text is decoded or reported, and pollutes nothing', () => {
+    const property = fc.property(
+      values,
+      fc.nat(),
+      fc.nat(5),
+      fc.string({ maxLength: 3 }),
+      (value, place, cut, junk) => {
+        const whole = codec.encode(value, 'k');
+        const at = place % whole.length;
+        try {
+          codec.decode(whole.slice(0, at) + junk + whole.slice(at + cut), 'k');
+        } catch (error) {
+          expect(error.code).toBe('DAMAGED_RECORD');
+        }
+        expect(Object.keys(Object.prototype)).toEqual([]);
+      },
+    );
+    fc.assert(property, { seed, numRuns: 1000 });
+  });
+});
