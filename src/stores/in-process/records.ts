@@ -13,9 +13,13 @@ export interface RecordLimits {
   readonly maxBytes: number;
 }
 
+type Cursor = Iterator<[string, LocalRecord]>;
+
 const SWEEP_INTERVAL_MS = 1000;
 /** Bounds the pause that one sweep causes. */
 const RECORDS_PER_SWEEP = 20_000;
+/** Bounds the search for expired records that a write to a full table makes. */
+const RECORDS_PER_RECLAIM = 512;
 const OVERHEAD_BYTES = 200;
 
 const sizeOf = (record: LocalRecord, name: string): number =>
@@ -27,6 +31,7 @@ export class RecordTable {
   readonly #evictable: LRUCache<string, LocalRecord>;
   readonly #durable = new Map<string, LocalRecord>();
   #durableBytes = 0;
+  #reclaimFrom: Cursor | undefined;
   #unswept: string[] = [];
   #sweepDue = false;
 
@@ -53,7 +58,7 @@ export class RecordTable {
 
   /** False, with nothing changed, if there is no room for another durable record. */
   set(name: string, record: LocalRecord, durable: boolean): boolean {
-    if (durable && !this.#hasRoom(name, record)) return false;
+    if (durable && !this.#hasRoom(name, record) && !this.#makeRoom(name, record)) return false;
     this.#deleteDurable(name);
     if (durable) {
       this.#evictable.delete(name);
@@ -86,6 +91,24 @@ export class RecordTable {
     );
   }
 
+  /** Writes can outrun the sweep, and records that have expired must not keep a new one out. */
+  #makeRoom(name: string, record: LocalRecord): boolean {
+    // The oldest writes are the likeliest. A second search moves on through the table, past lasting ones.
+    this.#reclaim(this.#durable.entries(), record.writtenAt);
+    this.#reclaimFrom = this.#reclaim(this.#reclaimFrom ?? this.#durable.entries(), record.writtenAt);
+    return this.#hasRoom(name, record);
+  }
+
+  /** Gives the cursor back, unless it has reached the end. */
+  #reclaim(cursor: Cursor, now: number): Cursor | undefined {
+    for (let left = RECORDS_PER_RECLAIM; left > 0; left--) {
+      const { done, value } = cursor.next();
+      if (done) return undefined;
+      if (value[1].expiresAt <= now) this.#deleteDurable(value[0]);
+    }
+    return cursor;
+  }
+
   #sweepLater(): void {
     if (this.#sweepDue || this.size === 0) return;
     this.#sweepDue = true;
@@ -107,6 +130,8 @@ export class RecordTable {
       const record = this.#evictable.peek(name) ?? this.#durable.get(name);
       if (record && record.expiresAt <= now) this.delete(name);
     }
+    // An idle iterator would keep every table that the map has outgrown alive.
+    this.#reclaimFrom = undefined;
     this.#sweepDue = false;
     this.#sweepLater();
   }
