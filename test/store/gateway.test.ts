@@ -1,0 +1,112 @@
+import { expect, test, vi } from 'vitest';
+import { ABSENT, absent, UNGUARDED } from '../../src/store/contract.ts';
+import { advance, gatewayTo, settle, useFakeTimers } from './held-store.ts';
+
+useFakeTimers();
+
+const put = (name, data, expected = UNGUARDED) => ({ name, expected, draft: { data, ttlMs: 60_000 } });
+const namesOf = (count) => Array.from({ length: count }, (_, index) => `n${index}`);
+const sizesOf = (requests) => requests.map(({ args }) => args[0].length);
+
+test('reads of one tick share a batch, and a slot for each name', async () => {
+  const { gateway, requests, inner } = gatewayTo();
+  await inner.swap([put('a', 'A'), put('b', 'B')]);
+  const seen = await Promise.all(['a', 'b', 'a', 'c'].map((name) => gateway.read(name)));
+  expect(seen.map(({ data }) => data)).toEqual(['A', 'B', 'A', undefined]);
+  expect(requests.map(({ args }) => args[0])).toEqual([['a', 'b', 'c']]);
+});
+
+test('a read never joins a request that has left', async () => {
+  const { gateway, requests, inner } = gatewayTo({ hold: true });
+  const first = gateway.read('a');
+  await settle();
+  const old = await inner.read(['a']);
+  await inner.swap([put('a', 'new')]);
+  const second = gateway.read('a');
+  await settle();
+  requests[0].answer(old);
+  requests[1].answer();
+  expect([(await first).data, (await second).data]).toEqual([undefined, 'new']);
+});
+
+test('reads share a batch only with the same record to create', async () => {
+  const { gateway, requests } = gatewayTo();
+  const { draft } = put('', 'lease');
+  const seen = await Promise.all([gateway.read('a', draft), gateway.read('b'), gateway.read('a', draft)]);
+  expect(seen.map(({ wrote }) => wrote)).toEqual([true, false, true]);
+  expect(requests.map(({ args }) => args)).toEqual([
+    [['a'], draft],
+    [['b'], undefined],
+  ]);
+});
+
+test('identical swaps are merged, and different swaps of a name are not', async () => {
+  const { gateway, requests } = gatewayTo();
+  const seen = await Promise.all(['x', 'x', 'y'].map((data) => gateway.swap(put('a', data, ABSENT))));
+  expect(seen.map(({ wrote }) => wrote)).toEqual([true, true, false]);
+  expect(sizesOf(requests)).toEqual([1, 1]);
+  expect(requests[0].args[1]).toBe('group');
+});
+
+test('batches are cut at maxBatch, and sooner for large records', async () => {
+  const { gateway, requests } = gatewayTo({ maxBatch: 4 });
+  const readAll = () => Promise.all(namesOf(6).map((name) => gateway.read(name)));
+  await readAll();
+  expect(sizesOf(requests.splice(0))).toEqual([4, 2]);
+  await Promise.all(namesOf(6).map((name) => gateway.swap(put(name, 'x'.repeat(150_000)))));
+  expect(sizesOf(requests.splice(0))).toEqual([2, 2, 2]);
+  await gateway.read('n0');
+  await readAll();
+  expect(sizesOf(requests)).toEqual([1, 2, 2, 2]);
+});
+
+test('at most 32 batches are under way, and drain waits for the rest', async () => {
+  const { gateway, requests } = gatewayTo({ hold: true, maxBatch: 1 });
+  for (const name of namesOf(40)) void gateway.read(name);
+  const drained = vi.fn();
+  void gateway.drain().then(drained);
+  for (const count of [32, 8]) {
+    await settle();
+    expect([requests.length, drained.mock.calls.length]).toEqual([count, 0]);
+    for (const { answer } of requests.splice(0)) answer();
+  }
+  await settle();
+  expect(drained).toHaveBeenCalled();
+});
+
+test('the queue of batches is bounded, and an outage fails all of it', async () => {
+  const { gateway } = gatewayTo({ hold: true, maxBatch: 1 });
+  const batches = namesOf(32 + 65_536).map((name) => gateway.queueRead(name));
+  await expect(gateway.read('extra')).rejects.toThrow('already waiting');
+  await advance(1000);
+  expect(await batches.at(-1).replies).toMatchObject([{ code: 'STORE_TIMEOUT' }]);
+});
+
+test('one name fails alone', async () => {
+  const cause = new Error('shard down');
+  const { gateway } = gatewayTo({ read: async () => [cause, absent(1)] });
+  const [a, b] = await Promise.allSettled([gateway.read('a'), gateway.read('b')]);
+  expect(a.reason).toMatchObject({ code: 'STORE_UNAVAILABLE', cause });
+  expect(b.value).toEqual(absent(1));
+});
+
+test('update plans again from what a refusal shows', async () => {
+  const { gateway, inner } = gatewayTo();
+  const stale = await gateway.read('a');
+  await inner.swap([put('a', '1')]);
+  const append = ({ data = '', stamp }) => put('a', `${data}2`, stamp);
+  expect(await gateway.update(stale, append)).toMatchObject({ data: '12', wrote: true });
+  expect(await gateway.update(stale, () => undefined)).toBe(stale);
+});
+
+test('update gives up on a record that keeps changing', async () => {
+  const { gateway } = gatewayTo({ local: true });
+  const updating = gateway.update(absent(1), () => put('a', 'x', 'never the stamp'));
+  await expect(updating).rejects.toMatchObject({ code: 'STORE_CONTENDED' });
+});
+
+test('fits counts bytes', () => {
+  const { gateway } = gatewayTo({ maxDataBytes: 9 });
+  const texts = ['123456789', '1234567890', '語語語', '語語語x'];
+  expect(texts.map((text) => gateway.fits(text))).toEqual([true, false, true, false]);
+});
