@@ -1,6 +1,7 @@
 export { LeaseCache } from './cache/lease-cache.ts';
 export type * from './cache/types.ts';
 export type { ErrorHandler } from './common/reporter.ts';
+export type * from './diagnostics/events.ts';
 export {
   ArgumentError,
   ClosedError,

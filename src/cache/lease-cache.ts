@@ -1,4 +1,7 @@
 import { checkFunction, checkKey, checkKeys, checkOptionNames, describe } from '../common/checks.ts';
+import { observeChange, observeReads } from '../diagnostics/cache.ts';
+import { readChannel } from '../diagnostics/channels.ts';
+import type { ChangeOperation } from '../diagnostics/events.ts';
 import { ArgumentError, ClosedError, OptionError } from '../errors.ts';
 import { type CallOptions, callOptions, checkEntryTags, checkTags, checkVersion } from './call-options.ts';
 import { Invalidator } from './changing/invalidator.ts';
@@ -23,6 +26,8 @@ import type {
   WriteContext,
   WriteOptions,
 } from './types.ts';
+
+const valueIn = <T>({ value }: ReadResult<T>): T => value;
 
 /**
  * A read-through cache that cannot be left holding old data. Once an invalidation has returned, no load that
@@ -51,11 +56,13 @@ export class LeaseCache {
    * passes through untouched, to the callers in this process who shared that load.
    */
   get<T>(key: string, load: Loader<T>, options?: GetOptions<T>): Promise<T> {
+    if (readChannel.hasSubscribers) return this.#observedRead('get', key, load, options).then(valueIn);
     return this.#read(key, load, options, false) as Promise<T>;
   }
 
   /** As `get`, with where the value came from and how long a cache in front may keep it. */
   read<T>(key: string, load: Loader<T>, options?: GetOptions<T>): Promise<ReadResult<T>> {
+    if (readChannel.hasSubscribers) return this.#observedRead('read', key, load, options);
     return this.#read(key, load, options, true) as Promise<ReadResult<T>>;
   }
 
@@ -68,21 +75,8 @@ export class LeaseCache {
     loadMissing: BatchLoader<T>,
     options?: GetManyOptions<T>,
   ): Promise<(T | undefined)[]> {
-    try {
-      this.#checkOpen();
-      if (!Array.isArray(keys))
-        throw new ArgumentError(`getMany takes an array of keys; got ${describe(keys)}.`);
-      for (const key of keys) checkKey(key);
-      checkFunction('loader', loadMissing);
-      const tagsOf = typeof options?.tags === 'function' ? options.tags : undefined;
-      const shared = callOptions((tagsOf ? { ...options, tags: undefined } : options) as GetOptions<never>);
-      const optionsOf = (key: string): CallOptions =>
-        tagsOf ? { ...shared, tags: checkEntryTags(tagsOf(key)) } : shared;
-      shared.signal?.throwIfAborted();
-      return this.#reader.readMany(keys, loadMissing, optionsOf, shared.signal) as Promise<(T | undefined)[]>;
-    } catch (error) {
-      return Promise.reject(error);
-    }
+    if (readChannel.hasSubscribers) return this.#observedReadMany(keys, loadMissing, options);
+    return this.#readMany(keys, loadMissing, options, false) as Promise<(T | undefined)[]>;
   }
 
   /** What the store holds for the key. Never loads or leases; rejects if the store fails. */
@@ -100,10 +94,9 @@ export class LeaseCache {
   invalidate(keys: string | readonly string[], options?: InvalidateOptions): Promise<void> {
     try {
       this.#checkOpen();
-      return this.#invalidator.keys(
-        checkKeys(keys),
-        options === undefined ? UNVERSIONED : this.#changeIn(options),
-      );
+      const list = checkKeys(keys);
+      const change = options === undefined ? UNVERSIONED : this.#changeIn(options);
+      return this.#change('invalidate', list, () => this.#invalidator.keys(list, change));
     } catch (error) {
       return Promise.reject(error);
     }
@@ -112,13 +105,14 @@ export class LeaseCache {
   /** As `invalidate` for every entry that has one of the tags, at a cost that does not depend on their number. */
   async invalidateTags(tags: string | readonly string[]): Promise<void> {
     this.#checkOpen();
-    await this.#invalidator.tags(checkTags(tags));
+    const list = checkTags(tags);
+    await this.#change('invalidateTags', list, () => this.#invalidator.tags(list));
   }
 
   /** As `invalidate` for every key of the prefix. Not atomic. Rejects on a store that cannot scan. */
   async clear(): Promise<void> {
     this.#checkOpen();
-    await this.#invalidator.everything();
+    await this.#change('clear', [], () => this.#invalidator.everything());
   }
 
   /**
@@ -140,7 +134,10 @@ export class LeaseCache {
         `must be 'reject' or 'proceed'; got ${describe(ifUnavailable)}.`,
       );
     }
-    return this.#writeLeases.write(checkKeys(keys), change, ifUnavailable === 'proceed');
+    const list = checkKeys(keys);
+    return this.#change('write', list, () =>
+      this.#writeLeases.write(list, change, ifUnavailable === 'proceed'),
+    );
   }
 
   /**
@@ -150,7 +147,8 @@ export class LeaseCache {
   async set<T>(key: string, value: T, options?: SetOptions<T>): Promise<boolean> {
     this.#checkOpen();
     checkKey(key);
-    return this.#writeThrough.set(key, value, callOptions(options, ['ttlMs', 'tags']));
+    const checked = callOptions(options, ['ttlMs', 'tags']);
+    return this.#change('set', [key], () => this.#writeThrough.set(key, value, checked));
   }
 
   /** Counts since this instance was made. */
@@ -184,6 +182,56 @@ export class LeaseCache {
     } catch (error) {
       return Promise.reject(error);
     }
+  }
+
+  #readMany<T>(
+    keys: readonly string[],
+    loadMissing: BatchLoader<T>,
+    options: GetManyOptions<T> | undefined,
+    detailed: boolean,
+  ): Promise<unknown[]> {
+    try {
+      this.#checkOpen();
+      if (!Array.isArray(keys))
+        throw new ArgumentError(`getMany takes an array of keys; got ${describe(keys)}.`);
+      for (const key of keys) checkKey(key);
+      checkFunction('loader', loadMissing);
+      const tagsOf = typeof options?.tags === 'function' ? options.tags : undefined;
+      const shared = callOptions((tagsOf ? { ...options, tags: undefined } : options) as GetOptions<never>);
+      const optionsOf = (key: string): CallOptions =>
+        tagsOf ? { ...shared, tags: checkEntryTags(tagsOf(key)) } : shared;
+      shared.signal?.throwIfAborted();
+      return this.#reader.readMany(keys, loadMissing, optionsOf, shared.signal, detailed);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  // These are methods of their own, so that a read which nobody observes makes no closure.
+  #observedRead<T>(
+    operation: 'get' | 'read',
+    key: string,
+    load: Loader<T>,
+    options: GetOptions<T> | undefined,
+  ): Promise<ReadResult<T>> {
+    const run = (): Promise<ReadResult<T>> => this.#read(key, load, options, true) as Promise<ReadResult<T>>;
+    return observeReads(operation, this.#parts.settings.prefix, [key], options?.signal, run);
+  }
+
+  async #observedReadMany<T>(
+    keys: readonly string[],
+    loadMissing: BatchLoader<T>,
+    options: GetManyOptions<T> | undefined,
+  ): Promise<T[]> {
+    const run = (): Promise<ReadResult<T>[]> =>
+      this.#readMany(keys, loadMissing, options, true) as Promise<ReadResult<T>[]>;
+    return (await observeReads('getMany', this.#parts.settings.prefix, keys, options?.signal, run)).map(
+      valueIn,
+    );
+  }
+
+  #change<T>(operation: ChangeOperation, names: readonly string[], run: () => Promise<T>): Promise<T> {
+    return observeChange(operation, this.#parts.settings.prefix, names, run);
   }
 
   #changeIn(options: InvalidateOptions): Change {

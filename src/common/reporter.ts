@@ -1,3 +1,4 @@
+import { publishAbsorbed } from '../diagnostics/errors.ts';
 import { LeaseKitError, messageOf, StoreError } from '../errors.ts';
 import type { Runtime } from './runtime.ts';
 
@@ -12,12 +13,14 @@ const OTHER_FAULTS_END_AFTER_MS = 600_000;
 export class Reporter {
   readonly #onError: ErrorHandler | undefined;
   readonly #runtime: Runtime;
+  readonly #prefix: string;
   readonly #lastSeen = new Map<string, number>();
   count = 0;
 
-  constructor(onError: ErrorHandler | undefined, runtime: Runtime) {
+  constructor(onError: ErrorHandler | undefined, runtime: Runtime, prefix = '') {
     this.#onError = onError;
     this.#runtime = runtime;
+    this.#prefix = prefix;
   }
 
   report(failure: unknown): void {
@@ -26,6 +29,7 @@ export class Reporter {
         ? failure
         : new LeaseKitError('UNEXPECTED', messageOf(failure), { cause: failure });
     this.count++;
+    publishAbsorbed(this.#prefix, error);
     if (this.#onError) void this.#tell(error);
     else this.#warn(error);
   }

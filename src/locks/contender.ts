@@ -2,6 +2,7 @@ import { onAbort } from '../common/abort.ts';
 import { describe } from '../common/checks.ts';
 import { Deferred } from '../common/deferred.ts';
 import type { Timer } from '../common/runtime.ts';
+import { observeAcquire } from '../diagnostics/locks.ts';
 import { LockBusyError } from '../errors.ts';
 import type { Context } from './context.ts';
 import type { Keeper } from './keeper.ts';
@@ -32,10 +33,15 @@ export class Contender {
   }
 
   acquire(request: LockRequest): Promise<HeldLease> {
-    return this.#cancellable(this.#acquire(request), request.signal);
+    const run = (): Promise<HeldLease> => this.#cancellable(this.#acquire(request), request.signal);
+    return observeAcquire('acquire', this.#keeper.prefix, request, run);
   }
 
-  async tryAcquire(request: LockRequest): Promise<HeldLease | undefined> {
+  tryAcquire(request: LockRequest): Promise<HeldLease | undefined> {
+    return observeAcquire('tryAcquire', this.#keeper.prefix, request, () => this.#tryAcquire(request));
+  }
+
+  async #tryAcquire(request: LockRequest): Promise<HeldLease | undefined> {
     throwIfCancelled(this.#context, request);
     if (this.#keeper.leaseOn(request.name)?.remainingMs) return undefined;
     const result = await this.#cancellable(this.#contend({ ...request, waitMs: 0 }, 0), request.signal);

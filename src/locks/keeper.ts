@@ -6,6 +6,7 @@ import type { Grant, LockTable } from './table.ts';
 
 /** Holds an instance's leases, and tends them all on one timer. */
 export class Keeper implements LeaseHome {
+  readonly prefix: string;
   readonly runtime: Runtime;
   readonly reporter: Reporter;
   readonly table: LockTable;
@@ -14,6 +15,7 @@ export class Keeper implements LeaseHome {
   #timerAt = Number.POSITIVE_INFINITY;
 
   constructor(context: Context, table: LockTable) {
+    this.prefix = context.settings.prefix;
     this.runtime = context.settings.runtime;
     this.reporter = context.settings.reporter;
     this.table = table;

@@ -2,6 +2,7 @@ import { describe } from '../common/checks.ts';
 import { Deferred } from '../common/deferred.ts';
 import type { Reporter } from '../common/reporter.ts';
 import type { Runtime } from '../common/runtime.ts';
+import { publishLease } from '../diagnostics/locks.ts';
 import { LeaseLostError } from '../errors.ts';
 import { marginMs } from './rules.ts';
 import type { Grant, LockTable } from './table.ts';
@@ -12,6 +13,7 @@ const MAX_WIND_DOWN_MS = 1000;
 
 /** What a lease needs from the instance that holds it. */
 export interface LeaseHome {
+  readonly prefix: string;
   readonly runtime: Runtime;
   readonly reporter: Reporter;
   readonly table: LockTable;
@@ -29,11 +31,13 @@ export class HeldLease implements Lease {
   /** A callback of ours runs under this lease, and will release it. */
   isWorking = false;
   readonly #home: LeaseHome;
+  readonly #grantedAt: number;
   #grant: Grant;
   #controller: AbortController | undefined;
   #release: Promise<boolean> | undefined;
   #freed: Deferred<void> | undefined;
   #isRenewing = false;
+  #isRevoked = false;
   #retryAt = Number.NEGATIVE_INFINITY;
   #renewalFailure: unknown;
 
@@ -41,6 +45,7 @@ export class HeldLease implements Lease {
     this.name = grant.name;
     this.fence = grant.record.fence;
     this.#home = home;
+    this.#grantedAt = grant.sentAt;
     this.#grant = grant;
   }
 
@@ -88,11 +93,13 @@ export class HeldLease implements Lease {
     this.#home.forget(this);
     if (abortReason !== undefined) this.#controller ??= new AbortController();
     this.#controller?.abort(abortReason ?? this.loss);
+    if (!this.#isRevoked) publishLease('loss', this.#home, this, this.#grantedAt);
   }
 
   /** Takes the lease from its user. Running work first gets a moment to stop, so that it overlaps no other. */
   async revoke(why: string, abortReason?: unknown): Promise<void> {
     const windDownMs = Math.min(marginMs(this.#grant.record.leaseMs), MAX_WIND_DOWN_MS);
+    this.#isRevoked = !this.#release;
     if (!this.#release) this.lose(why, undefined, abortReason);
     if (this.isWorking) await this.freedWithin(windDownMs);
     await this.release();
@@ -147,6 +154,7 @@ export class HeldLease implements Lease {
     } finally {
       this.#home.forget(this);
       this.#freed?.resolve();
+      publishLease('release', this.#home, this, this.#grantedAt);
     }
   }
 }

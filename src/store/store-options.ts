@@ -41,12 +41,13 @@ export function storeSettings(options: StoreOptions, inProcess: () => Store): St
   const store = chooseStore(options) ?? inProcess();
   const runtime = runtimeOf(options);
   checkCallbackOption('onError', options.onError);
+  const prefix = checkPrefix(options.prefix, store);
   return {
     store,
-    prefix: checkPrefix(options.prefix, store),
+    prefix,
     storeTimeoutMs: checkInteger('storeTimeoutMs', options.storeTimeoutMs ?? 1000, 1),
     runtime,
-    reporter: new Reporter(options.onError, runtime),
+    reporter: new Reporter(options.onError, runtime, prefix),
   };
 }
 

@@ -1,4 +1,5 @@
 import type { Timer } from '../../common/runtime.ts';
+import { publishRefusedFill } from '../../diagnostics/cache.ts';
 import type { Seen } from '../../store/contract.ts';
 import type { Entry } from '../entry/entry.ts';
 import { lifetimeOf, storable, versionOf } from '../filling.ts';
@@ -90,7 +91,10 @@ export class LeasedLoads {
       else if (await lease.fill(toStore, version))
         return { payload, source: 'filled', until: sentAt + toStore.freshMs };
       const source = lease.ended ?? 'lost';
-      if (toStore && source !== 'unavailable') counters.refusedFills++;
+      if (toStore && source !== 'unavailable') {
+        counters.refusedFills++;
+        publishRefusedFill(settings.prefix, read.key, source);
+      }
       return { payload, source, until: 0 };
     } catch (error) {
       // Awaited, so that a caller who tries again at once does not meet the old lease.

@@ -1,4 +1,6 @@
 import { CallChain } from '../../common/call-chain.ts';
+import { observedLoader } from '../../diagnostics/cache.ts';
+import { loadChannel } from '../../diagnostics/channels.ts';
 import type { Counters } from '../parts.ts';
 import type { LoadContext } from '../types.ts';
 import type { Load } from './load.ts';
@@ -9,6 +11,7 @@ import type { LoadLimit, Ticket } from './load-limit.ts';
 export interface CallOwner {
   readonly limit: LoadLimit | undefined;
   readonly counters: Counters;
+  readonly prefix: string;
 }
 
 const chain = new CallChain<LoaderCall>();
@@ -79,12 +82,15 @@ export class LoaderCall {
     return this.loads.every((load) => load.abandoned);
   }
 
-  #enter<T>(loader: (context: LoadContext) => T): T {
+  #enter<T>(loader: (context: LoadContext) => T | PromiseLike<T>): T | PromiseLike<T> {
     const abandoned = this.loads[0]?.abandoned;
     if (abandoned && this.#isAbandoned()) throw abandoned.reason;
     this.owner.counters.loads++;
     this.#entered = true;
-    return chain.enter(this, loader, new Context(this));
+    const called = loadChannel.hasSubscribers
+      ? observedLoader(this.owner.prefix, this.loads, loader)
+      : loader;
+    return chain.enter(this, called, new Context(this));
   }
 
   /** A nested load that queued behind its own parent would never start. */

@@ -41,7 +41,7 @@ export class Reader {
     const limit = maxConcurrentLoads
       ? new LoadLimit(maxConcurrentLoads, Math.max(waitMs, maxLoadMs), runtime)
       : undefined;
-    this.#owner = { limit, counters };
+    this.#owner = { limit, counters, prefix: settings.prefix };
   }
 
   readOne(key: string, loader: Loader<unknown>, options: CallOptions, detailed: boolean): Promise<unknown> {
@@ -63,12 +63,13 @@ export class Reader {
     return options.signal ? untilAborted(answer, [read], options.signal) : answer;
   }
 
-  /** The values of `keys`, in their order. */
+  /** The values of `keys`, in their order. If `detailed`, each comes as `{ value, source }`. */
   readMany(
     keys: readonly string[],
     loader: BatchLoader<unknown>,
     optionsOf: (key: string) => CallOptions,
     signal: AbortSignal | undefined,
+    detailed: boolean,
   ): Promise<unknown[]> {
     const { tier, settings } = this.#reading;
     const fetcher = new BatchFetcher(this.#owner, loader, settings.runtime);
@@ -79,10 +80,10 @@ export class Reader {
       const options = optionsOf(key);
       const copy = tier && this.#fromMemory(key, options);
       if (copy) {
-        values[index] = copy.take();
+        values[index] = detailed ? { value: copy.take(), source: 'memory' } : copy.take();
         return;
       }
-      reads.push(this.#begin(key, fetcher, options, false));
+      reads.push(this.#begin(key, fetcher, options, detailed));
       places.push(index);
     });
     if (reads.length === 0) return Promise.resolve(values);
