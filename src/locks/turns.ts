@@ -1,5 +1,6 @@
 import { onAbort } from '../common/abort.ts';
 import type { Runtime } from '../common/runtime.ts';
+import { NameMap } from './name-map.ts';
 
 type Waiter = (hasTurn: boolean) => void;
 
@@ -7,7 +8,7 @@ type Waiter = (hasTurn: boolean) => void;
 export class Turns {
   readonly #runtime: Runtime;
   /** A name is present while somebody has its turn. */
-  readonly #lines = new Map<string, Set<Waiter> | undefined>();
+  readonly #lines = new NameMap<Set<Waiter> | undefined>();
 
   constructor(runtime: Runtime) {
     this.#runtime = runtime;
@@ -15,15 +16,15 @@ export class Turns {
 
   /** False if somebody else has the turn. */
   take(name: string): boolean {
-    if (this.#lines.has(name)) return false;
-    this.#lines.set(name, undefined);
+    if (this.#lines.entries.has(name)) return false;
+    this.#lines.entries.set(name, undefined);
     return true;
   }
 
   /** Follows a failed `take`. Resolves with false if the time runs out or the signal aborts first. */
   wait(name: string, waitMs: number, signal: AbortSignal | undefined): Promise<boolean> {
-    const line = this.#lines.get(name) ?? new Set();
-    this.#lines.set(name, line);
+    const line = this.#lines.entries.get(name) ?? new Set();
+    this.#lines.entries.set(name, line);
     return new Promise((resolve) => {
       const waiter: Waiter = (hasTurn) => {
         line.delete(waiter);
@@ -39,7 +40,7 @@ export class Turns {
   }
 
   pass(name: string): void {
-    const next = this.#lines.get(name)?.values().next().value;
+    const next = this.#lines.entries.get(name)?.values().next().value;
     if (next) next(true);
     else this.#lines.delete(name);
   }
