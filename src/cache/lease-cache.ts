@@ -50,6 +50,11 @@ export class LeaseCache {
     this.#writeThrough = new WriteThrough(this.#parts, this.#invalidator);
   }
 
+  /** Empty for an in-process cache that was given none. */
+  get prefix(): string {
+    return this.#parts.settings.prefix;
+  }
+
   /**
    * The key's value, as a copy of the caller's own. On a miss, one caller across all processes runs `load`
    * and the others wait for it, at most `waitMs`. A failing store does not fail the read. An error of `load`

@@ -1,7 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 
-const IDLE_MS = 20;
-
 /**
  * Tells a call which of our callbacks it runs inside. Before Node 24 such tracking slows every promise in
  * the process, so it is switched off while no callback is running.
@@ -9,7 +7,6 @@ const IDLE_MS = 20;
 export class CallChain<Frame> {
   readonly #storage = new AsyncLocalStorage<Frame>();
   #open = 0;
-  #idleTimer: NodeJS.Timeout | undefined;
 
   /** The innermost frame. It may have been left: timers and sockets outlive the callback that made them. */
   current(): Frame | undefined {
@@ -23,10 +20,6 @@ export class CallChain<Frame> {
   }
 
   leave(): void {
-    if (--this.#open > 0) return;
-    this.#idleTimer ??= setTimeout(() => {
-      this.#idleTimer = undefined;
-      if (this.#open === 0) this.#storage.disable();
-    }, IDLE_MS).unref();
+    if (--this.#open === 0) this.#storage.disable();
   }
 }

@@ -3,6 +3,8 @@ import { messageOf, StoreError } from '../errors.ts';
 import type { Store } from './contract.ts';
 
 const PROBE_INTERVAL_MS = 100;
+/** A blocked event loop, which may not even have sent the request, uses up only one slice of a deadline. */
+const DEADLINE_SLICES = 4;
 
 export interface BreakerSettings {
   readonly store: Store;
@@ -77,7 +79,15 @@ export class Breaker {
     if (store.local || settled) return;
     // After a pause the timer fires first, though the reply may be waiting in the socket.
     const expire = (): void => runtime.afterIo(() => settle() && call.fail(this.#trip(call.name)));
-    deadline = runtime[call.background ? 'inBackground' : 'after'](storeTimeoutMs, expire);
+    let slicesLeft = Math.min(DEADLINE_SLICES, storeTimeoutMs);
+    let leftMs = storeTimeoutMs;
+    const nextSlice = (): void => {
+      const sliceMs = Math.ceil(leftMs / slicesLeft--);
+      leftMs -= sliceMs;
+      const next = slicesLeft > 0 ? nextSlice : expire;
+      deadline = call.background ? runtime.inBackground(sliceMs, next) : runtime.after(sliceMs, next);
+    };
+    nextSlice();
   }
 
   #trip(name: string): StoreError {

@@ -24,9 +24,10 @@ export class Gateway {
   readonly #breaker: Breaker;
   #openReads: ReadBatch[] = [];
   #openSwaps: SwapBatch | undefined;
+  // Arrays, since a long-lived Set that churns keeps its old members from being collected young.
   /** Batches not yet sent, oldest first. */
-  readonly #waiting = new Set<Batch>();
-  readonly #inFlight = new Set<Batch>();
+  readonly #waiting: Batch[] = [];
+  readonly #inFlight: Batch[] = [];
   #flushDue = false;
   #readsPerBatch: number;
 
@@ -48,7 +49,8 @@ export class Gateway {
    * they pass the same `create` object, and every read of a name that it creates is told that it wrote.
    */
   queueRead(name: string, create?: Draft): Batch {
-    let batch = this.#openReads.find((open) => open.create === create && !open.sealed);
+    let batch: ReadBatch | undefined;
+    for (const open of this.#openReads) if (open.create === create && !open.sealed) batch = open;
     if (!batch) {
       batch = this.#enqueue(new ReadBatch(create));
       this.#openReads = [...this.#openReads.filter((open) => !open.sealed), batch];
@@ -147,13 +149,13 @@ export class Gateway {
   }
 
   #enqueue<B extends Batch>(batch: B): B {
-    if (this.#waiting.size >= MAX_BATCHES_WAITING) {
+    if (this.#waiting.length >= MAX_BATCHES_WAITING) {
       const message = `${MAX_BATCHES_WAITING} batches are already waiting for the ${this.store.label} store.`;
       batch.sealed = true;
       batch.settle([new StoreError('STORE_UNAVAILABLE', message)]);
       return batch;
     }
-    this.#waiting.add(batch);
+    this.#waiting.push(batch);
     this.#flushSoon();
     return batch;
   }
@@ -161,30 +163,29 @@ export class Gateway {
   /** A full batch leaves at once, so that the server works on it while the next one fills. */
   #seal(batch: Batch): void {
     batch.sealed = true;
-    if (this.#waiting.has(batch) && this.#inFlight.size < MAX_BATCHES_IN_FLIGHT) this.#send(batch);
+    const place = this.#inFlight.length < MAX_BATCHES_IN_FLIGHT ? this.#waiting.lastIndexOf(batch) : -1;
+    if (place >= 0) this.#send(this.#waiting.splice(place, 1)[0] as Batch);
   }
 
   #flushSoon(): void {
     if (this.#flushDue) return;
     this.#flushDue = true;
     // An idle store is asked at once. While it is busy, the calls of other I/O events may join.
-    if (this.#inFlight.size === 0 || this.store.local) this.runtime.endOfTick(this.#flush);
+    if (this.#inFlight.length === 0 || this.store.local) this.runtime.endOfTick(this.#flush);
     else this.runtime.afterIo(this.#flush);
   }
 
   readonly #flush = (): void => {
     this.#flushDue = false;
-    for (const batch of this.#waiting) {
-      if (this.#inFlight.size >= MAX_BATCHES_IN_FLIGHT) return;
-      this.#send(batch);
+    while (this.#waiting.length > 0 && this.#inFlight.length < MAX_BATCHES_IN_FLIGHT) {
+      this.#send(this.#waiting.shift() as Batch);
     }
   };
 
   #send(batch: Batch): void {
     batch.sealed = true;
     batch.sentAt = this.runtime.monotonic();
-    this.#waiting.delete(batch);
-    this.#inFlight.add(batch);
+    this.#inFlight.push(batch);
     this.#breaker.run({
       name: batch.names[0] as string,
       send: () => batch.send(this.store, this.#group),
@@ -207,9 +208,9 @@ export class Gateway {
   }
 
   #settle(batch: Batch, replies: readonly Reply[]): void {
-    this.#inFlight.delete(batch);
+    this.#inFlight.splice(this.#inFlight.indexOf(batch), 1);
     batch.settle(replies);
-    if (this.#waiting.size > 0) this.#flushSoon();
+    if (this.#waiting.length > 0) this.#flushSoon();
   }
 }
 

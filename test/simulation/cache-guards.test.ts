@@ -52,8 +52,8 @@ describe('load leases', () =>
     ),
     without('joining by lease', STALE_READ, races['a later read does not join an older load'], [
       'cache/loading/leased-loads.ts',
-      'load?.lease?.id === leaseId ? load : undefined',
-      'load',
+      'this.#running.get(leaseId)?.get(name)',
+      '[...this.#running.values()].find((loads) => loads.has(name))?.get(name)',
     ]),
     without('turns for unleased loads', STALE_READ, busy(['write']), [
       'cache/loading/unleased-loads.ts',

@@ -23,10 +23,8 @@ export interface Grant {
 /** Runs this process's loads that hold a lease, and keeps those leases alive with one timer. */
 export class LeasedLoads {
   readonly #parts: Parts;
-  /** The newest load of each record. */
-  readonly #newest = new Map<string, Load>();
-  /** Leases whose loads are still running, though a newer one has taken their place in `#newest`. */
-  readonly #displaced = new Set<LoadLease>();
+  /** By lease id, then by name. The leases of one batch may share an id, and so a short-lived map. */
+  readonly #running = new Map<string, Map<string, Load>>();
   #ticker: Timer | undefined;
 
   constructor(parts: Parts) {
@@ -35,8 +33,7 @@ export class LeasedLoads {
 
   /** Loads are found by lease, never by key alone: a load whose lease has gone may hold old data. */
   find(name: string, leaseId: string): Load | undefined {
-    const load = this.#newest.get(name);
-    return load?.lease?.id === leaseId ? load : undefined;
+    return this.#running.get(leaseId)?.get(name);
   }
 
   /** Starts the load, with `read` as its first reader. */
@@ -44,9 +41,9 @@ export class LeasedLoads {
     const { name } = read;
     const lease = new LoadLease(this.#parts, name, grant.seen, grant.askedAt, grant.tags);
     const load = new Load(read.key, lease, read.parent);
-    const older = this.#newest.get(name)?.lease;
-    if (older) this.#displaced.add(older);
-    this.#newest.set(name, load);
+    const siblings = this.#running.get(lease.id);
+    if (siblings) siblings.set(name, load);
+    else this.#running.set(lease.id, new Map([[name, load]]));
     if (this.#parts.life.closed) void lease.release();
     else this.#ticker ??= this.#nextTick();
     read.attach(load);
@@ -71,7 +68,8 @@ export class LeasedLoads {
     const parts = this.#parts;
     const { settings, codec, counters } = parts;
     try {
-      load.recentlyChanged = grant.entry.changed !== undefined;
+      load.recentlyChanged =
+        grant.entry.changed !== undefined && (settings.replicaLagMs > 0 || !grant.entry.changed.precaution);
       if (grant.tags.length > 0 || settings.replicaLagMs > 0) await this.#prepare(load, grant);
       const value = await read.fetcher.fetch(load);
       if (lease.tagging) await lease.tagging;
@@ -101,7 +99,8 @@ export class LeasedLoads {
       await lease.release();
       throw error;
     } finally {
-      if (!this.#displaced.delete(lease)) this.#newest.delete(read.name);
+      const siblings = this.#running.get(lease.id);
+      if (siblings?.delete(read.name) && siblings.size === 0) this.#running.delete(lease.id);
     }
   }
 
@@ -119,7 +118,9 @@ export class LeasedLoads {
   }
 
   #leases(): LoadLease[] {
-    return [...this.#displaced, ...[...this.#newest.values()].map((load) => load.lease as LoadLease)];
+    return [...this.#running.values()].flatMap((loads) =>
+      [...loads.values()].map((load) => load.lease as LoadLease),
+    );
   }
 
   #nextTick(): Timer {

@@ -58,20 +58,22 @@ class InProcessStore implements MemoryStore {
 
   async read(names: readonly string[], create?: Draft): Promise<Result[]> {
     const now = Date.now();
+    const stamp = randomToken();
     return names.map((name) => {
       const record = this.#table.get(name, now);
-      return record || !create ? see(record, now, false) : this.#write(name, create, now, false);
+      return record || !create ? see(record, now, false) : this.#write(name, create, stamp, now, false);
     });
   }
 
   async swap(swaps: readonly Swap[], group?: string): Promise<Result[]> {
     const now = Date.now();
+    const stamp = randomToken();
     const unwatched = group !== undefined && !this.bus.hasList(group);
     return swaps.map(({ name, expected, draft }) => {
       const record = this.#table.get(name, now);
       const matches = expected === UNGUARDED ? !record?.guarded : expected === (record?.stamp ?? ABSENT);
       if (!matches) return see(record, now, false);
-      if (draft) return this.#write(name, draft, now, unwatched);
+      if (draft) return this.#write(name, draft, stamp, now, unwatched);
       if (record) this.#table.delete(name);
       return see(undefined, now, true, unwatched);
     });
@@ -81,9 +83,9 @@ class InProcessStore implements MemoryStore {
     return { names: this.#table.names().filter((name) => name.startsWith(prefix)), cursor: undefined };
   }
 
-  #write(name: string, draft: Draft, now: number, unwatched: boolean): Result {
+  #write(name: string, draft: Draft, stamp: string, now: number, unwatched: boolean): Result {
     const { data, ttlMs, guarded = false, durable = false } = draft;
-    const record = { data, stamp: randomToken(), writtenAt: now, expiresAt: now + ttlMs, guarded };
+    const record = { data, stamp, writtenAt: now, expiresAt: now + ttlMs, guarded };
     if (this.#table.set(name, record, durable)) return see(record, now, true, unwatched);
     return new Error('it is full of records that may not be evicted. Raise the limits of memoryStore().');
   }
