@@ -1,0 +1,164 @@
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import { startRedis } from '../support/redis-server.ts';
+import { createRandom } from '../support/seed.ts';
+import { rulesOf } from './caches.ts';
+import { type Brief, Worker } from './crew.ts';
+import { now } from './judging/events.ts';
+import { Judge, type Verdict } from './judging/judge.ts';
+import { Timeline } from './judging/timeline.ts';
+import type { FaultName, Setup } from './plan.ts';
+import { commonFaults } from './sites/common-faults.ts';
+import { dynamoSite, memcachedSite, postgresSite } from './sites/others.ts';
+import { addressOf, clusterSite, sentinelSite, singleSite } from './sites/redis.ts';
+import type { Scene, Site } from './sites/site.ts';
+import type { Recovery } from './worker/probe.ts';
+
+const WORKERS = 3;
+const BETWEEN_FAULTS_MS = 250;
+/** Judging goes in slices, since the proxies share this process. */
+const SLICE_MS = 50;
+/** Longer than the slowest retry of a rejected invalidation, and its wait for the memory tiers. */
+const CALM_AFTER_MS = 2500;
+
+/** One fault, and how long after the store the slowest worker was back. */
+export interface Strike {
+  readonly fault: FaultName;
+  readonly serviceMs: number;
+  readonly memoryMs: number;
+}
+
+export interface Outcome extends Verdict {
+  readonly strikes: Strike[];
+}
+
+function startSite({ store, topology }: Setup): Promise<Site> {
+  const other = { memcached: memcachedSite, dynamodb: dynamoSite, postgres: postgresSite }[store];
+  return (other ?? { single: singleSite, sentinel: sentinelSite, cluster: clusterSite }[topology])(store);
+}
+
+/** Starts one set-up's servers and workers, strikes them until its size is reached, and judges it all. */
+export async function runSetup(
+  setup: Setup,
+  onProgress: (soFar: Outcome) => void = () => {},
+): Promise<Outcome> {
+  const [site, truth] = await Promise.all([startSite(setup), startRedis()]);
+  const run = new Run(setup, site, { setup, access: site.access, truth: addressOf(truth) });
+  try {
+    return await run.complete(onProgress);
+  } finally {
+    await Promise.all([site.stop(), truth.stop(), ...site.proxies.map((proxy) => proxy.stop())]);
+  }
+}
+
+class Run implements Scene {
+  readonly setup: Setup;
+  readonly random: Scene['random'];
+  readonly proxies: Scene['proxies'];
+  readonly workers: Worker[] = [];
+  readonly #site: Site;
+  readonly #brief: Omit<Brief, 'name' | 'seed'>;
+  readonly #judge: Judge;
+  readonly #timeline = new Timeline();
+  readonly #strikes: Strike[] = [];
+  #hired = 0;
+  #over = false;
+
+  constructor(setup: Setup, site: Site, brief: Omit<Brief, 'name' | 'seed'>) {
+    this.setup = setup;
+    this.random = createRandom(setup.seed);
+    this.proxies = site.proxies;
+    this.#site = site;
+    this.#brief = brief;
+    this.#judge = new Judge(rulesOf(setup));
+  }
+
+  async complete(onProgress: (soFar: Outcome) => void): Promise<Outcome> {
+    const outcome = () => ({ ...this.#judge.verdict, strikes: this.#strikes });
+    const judging = this.#judgeAll();
+    try {
+      for (let i = 0; i < WORKERS; i++) this.workers.push(this.#hire());
+      await Promise.all(this.workers.map((worker) => worker.start()));
+      await this.#recovery();
+      await this.#strikeAll(() => onProgress(outcome()));
+      await Promise.all(this.workers.map((worker) => worker.ask({ type: 'rest' })));
+      await sleep(CALM_AFTER_MS);
+      this.#record({ type: 'calm' });
+      await Promise.all(this.workers.map((worker) => worker.stop()));
+    } catch (error) {
+      this.#record({
+        type: 'problem',
+        promise: 'the run ends',
+        detail: `${error.stack}\n${error.cause ?? ''}`,
+      });
+    }
+    await Promise.all(this.workers.map((worker) => worker.kill()));
+    this.#over = true;
+    await judging;
+    return outcome();
+  }
+
+  replace = async (worker: Worker): Promise<void> => {
+    const successor = this.#hire();
+    this.workers[this.workers.indexOf(worker)] = successor;
+    await successor.start();
+  };
+
+  atEdge = async (edge: 'loss' | 'skew', work: () => Promise<unknown>): Promise<void> => {
+    this.#record({ type: 'edge', edge, begins: true });
+    await work();
+    this.#record({ type: 'edge', edge, begins: false });
+  };
+
+  /** Deals the faults like a pack of cards, so that each comes once before any comes twice. */
+  async #strikeAll(onStep: () => void): Promise<void> {
+    const { faultCount, operations, maxSeconds } = this.setup;
+    const faults = { ...commonFaults, ...this.#site.faults };
+    const names = this.setup.faults.filter((name) => faults[name]);
+    const deadline = now() + 1000 * maxSeconds;
+    const wantsFaults = () => names.length > 0 && this.#strikes.length < faultCount;
+    const pack: FaultName[] = [];
+    while (now() < deadline && (wantsFaults() || this.#judge.verdict.operations < operations)) {
+      await sleep(BETWEEN_FAULTS_MS);
+      if (pack.length === 0) pack.push(...names);
+      const [fault] = pack.splice(this.random.int(0, pack.length - 1), 1);
+      if (fault) {
+        try {
+          const repair = await faults[fault](this);
+          this.#strikes.push({ fault, ...(await this.#recovery()) });
+          if (repair) await repair();
+        } catch (error) {
+          throw new Error(`In fault ${this.#strikes.length + 1}, ${fault}: ${error.message}`, error);
+        }
+      }
+      onStep();
+    }
+  }
+
+  async #recovery(): Promise<Omit<Strike, 'fault'>> {
+    const from = now();
+    const all = await Promise.all(this.workers.map((worker) => worker.ask<Recovery>({ type: 'probe' })));
+    const slowest = (what: keyof Recovery) => Math.round(Math.max(...all.map((one) => one[what])) - from);
+    return { serviceMs: slowest('serviceAt'), memoryMs: slowest('memoryAt') };
+  }
+
+  async #judgeAll(): Promise<void> {
+    for (;;) {
+      const over = this.#over;
+      this.#timeline.add('judge', [], over ? Infinity : now());
+      const events = this.#timeline.take(SLICE_MS);
+      for (const event of events) this.#judge.push(event);
+      if (over && events.length === 0) return this.#judge.finish();
+      await (events.length > 0 ? nextTurn() : sleep(SLICE_MS / 2));
+    }
+  }
+
+  #hire(): Worker {
+    const brief = { ...this.#brief, name: `w${++this.#hired}`, seed: this.random.int(0, 2 ** 31) };
+    return new Worker(brief, this.#timeline, (event) => this.#record(event));
+  }
+
+  #record(event): void {
+    const at = now();
+    this.#timeline.add('judge', [{ ...event, at }], at);
+  }
+}
