@@ -52,18 +52,15 @@ export const bareMemcached = bare('Bare memcache', 'memcached', async (settings)
 export const barePostgres = bare('Bare pg', 'postgres', async (settings) => {
   const [pool, table] = [await clients.pgPool(settings), settings.prefix];
   await pool.query(`CREATE UNLOGGED TABLE ${table} (key text PRIMARY KEY, value text, expires timestamptz)`);
-  const prepared =
-    (name, text) =>
-    async (...values) =>
-      (await pool.query({ name, text, values })).rows[0]?.value;
   return {
-    get: prepared('get', `SELECT value FROM ${table} WHERE key = $1 AND expires > now()`),
-    set: prepared(
+    get: clients.prepared(pool, 'get', `SELECT value FROM ${table} WHERE key = $1 AND expires > now()`),
+    set: clients.prepared(
+      pool,
       'set',
       `INSERT INTO ${table} VALUES ($1, $2, now() + interval '${ttlMs} ms')
        ON CONFLICT (key) DO UPDATE SET value = excluded.value, expires = excluded.expires`,
     ),
-    remove: prepared('remove', `DELETE FROM ${table} WHERE key = $1`),
+    remove: clients.prepared(pool, 'remove', `DELETE FROM ${table} WHERE key = $1`),
   };
 });
 
@@ -122,7 +119,8 @@ export const bentoCache = ({ server = 'redis', memory } = {}) => ({
     if (memory) {
       const { memoryDriver } = await import('bentocache/drivers/memory');
       const { redisBusDriver } = await import('bentocache/drivers/redis');
-      store.useL1Layer(memoryDriver({ maxItems: memoryEntries, serialize: false }));
+      // Without serialising it is faster, but throws on a value that another process has cached.
+      store.useL1Layer(memoryDriver({ maxItems: memoryEntries, serialize: !settings.fromMemory }));
       store.useBus(
         redisBusDriver({ connection: { ...settings.addresses.redis, enableAutoPipelining: true } }),
       );

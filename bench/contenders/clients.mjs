@@ -42,6 +42,12 @@ export async function pgPool(settings, max) {
   return new pg.Pool(postgresConfig(settings, max));
 }
 
+/** A prepared statement, as a function that gives the first row's `value`. */
+export const prepared =
+  (pool, name, text) =>
+  async (...values) =>
+    (await pool.query({ name, text, values })).rows[0]?.value;
+
 export async function knex({ addresses }) {
   const { default: create } = await import('knex');
   const connection = { ...addresses.postgres, ...postgresLogin };

@@ -42,7 +42,8 @@ export const stores = {
       const { createTable, dynamoStore } = await built('dynamodb');
       const [client, table] = [await dynamo(settings), settings.prefix];
       await createTable(client, { table });
-      return { store: dynamoStore(client, { table }) };
+      // The emulator can take longer than the default second to work through a burst.
+      return { store: dynamoStore(client, { table }), storeTimeoutMs: 10_000 };
     },
   },
 };

@@ -67,9 +67,8 @@ async function measureTogether(context, contenders) {
 
 async function measureRow(context, contenders) {
   const { row } = context;
-  const taking = contenders.filter(({ id }) => !row.without?.includes(id));
   const results = [];
-  for (const group of row.once ? taking.map((contender) => [contender]) : [taking])
+  for (const group of row.once ? contenders.map((contender) => [contender]) : [contenders])
     results.push(...(await measureTogether(context, group)));
   return new Map(results);
 }

@@ -5,6 +5,8 @@ import { join } from 'node:path';
 import { root } from '../../scripts/programs.mjs';
 import { suites } from '../suites/index.mjs';
 
+// tsx turns source maps on, which would slow every library that creates errors.
+process.setSourceMapsEnabled(false);
 const inspector = new Session();
 
 const methods = {

@@ -1,4 +1,11 @@
 import { clients } from './clients.mjs';
+import { feed } from './feed.mjs';
+import { groups } from './groups.mjs';
+import { herds } from './herds.mjs';
+import { locks } from './locks.mjs';
+import { memory } from './memory.mjs';
+import { methods } from './methods.mjs';
 import { redis } from './redis.mjs';
+import { stores } from './stores.mjs';
 
-export const suites = [redis, clients];
+export const suites = [redis, clients, herds, groups, memory, locks, stores, feed, methods];

@@ -3,7 +3,6 @@
 //   settings  for the workload and the contenders; a contender's own `settings` override them
 //   quick     settings that replace those under --quick
 //   needs     servers besides the contender's
-//   without   contenders that sit it out
 //   rounds    in place of five; or `once`: one run of each contender alone, with no warm-up
 import { perSecond } from '../report/units.mjs';
 

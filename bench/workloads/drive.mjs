@@ -1,10 +1,11 @@
 // The loops that call a contender. A job is { call(i), check(result, i)?, prepare(i)? }, for i = 0, 1, 2...
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 
-const clockOffset = Number(process.hrtime.bigint()) / 1e6 - performance.now();
-
 /** Milliseconds on the machine's monotonic clock, which all processes share. */
-export const now = () => performance.now() + clockOffset;
+export function now() {
+  const [seconds, nanoseconds] = process.hrtime();
+  return seconds * 1000 + nanoseconds / 1e6;
+}
 
 export const range = (length) => Array.from({ length }, (_, index) => index);
 

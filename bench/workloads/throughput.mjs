@@ -8,9 +8,22 @@ import { values } from './values.mjs';
 export const keyOf = (id) => `key:${id}`;
 export const hasId = (value, id) => value.id === id;
 
+/** Whatever these features leave behind, in the cache or in the compiled code, is then there. */
+function useGroupsAndWrites(cache) {
+  async function call(id) {
+    const [key, tags] = [`used:${id}`, [`used:${id}`]];
+    for (const _ of range(2)) await cache.get(key, async () => ({ id }), { tags });
+    await cache.invalidateTags(tags);
+    await cache.getMany([key], async () => new Map([[key, { id }]]));
+    await cache.write(key, async () => {});
+  }
+  return drive({ call }, { inFlight: 64, count: 2000 });
+}
+
 /** Opens the cache over a source that counts its loads. */
-export async function openCounted({ open, value = '200 B', tagged }) {
+export async function openCounted({ open, value = '200 B', tagged, usedBefore }) {
   const cache = await open();
+  if (usedBefore) await useGroupsAndWrites(cache);
   const make = values[value]();
   const options = range(100).map((group) => (tagged ? { tags: [`group:${group}`] } : undefined));
   const source = {
@@ -36,11 +49,11 @@ export async function openCounted({ open, value = '200 B', tagged }) {
   return source;
 }
 
-const none = () => 0;
-const oneEach = ({ done }) => done;
+export const none = () => 0;
+export const oneEach = ({ done }) => done;
 
 /** Caches the keys, and reads them back. Peers turn Dates into strings, so values are compared as JSON. */
-async function fill(source, count, inFlight) {
+export async function fill(source, count, inFlight) {
   await source.expectLoads(oneEach, () => drive({ call: source.read, check: hasId }, { inFlight, count }));
   // cachified stores a value after it has returned it.
   await sleep(20);
@@ -71,11 +84,12 @@ function hitJob({ cache, options }, { keys: count, batch }, load) {
 /** With `batch`, keys go through `getMany`. With `fromMemory`, leasekit must serve them from its tier. */
 export const hits = {
   async start(settings) {
-    const { keys, inFlight, batch = 1, fromMemory, fillInFlight = 64 } = settings;
+    const { keys, inFlight, batch = 1, fillInFlight = 64 } = settings;
     const source = await openCounted(settings);
     await fill(source, keys, fillInFlight);
     const job = hitJob(source, settings, () => void source.loads++);
     const time = timer(job, Math.ceil(inFlight / batch));
+    const fromMemory = settings.fromMemory && 'stats' in source.cache;
     const memoryHits = () => source.cache.stats().sources.memory;
     return {
       async round({ roundMs, round }) {
