@@ -52,8 +52,8 @@ export class Origins {
         digest,
         fromReplica,
         endedAt: at,
-        // A renewal on its way may land just as the lease ends, and the fill as the next one does.
-        storedBy: at + 2 * this.#rules.leaseMs,
+        // The fill is sent under a lease, which a renewal on its way may have extended once more.
+        storedBy: at + 2 * this.#rules.leaseMs + (this.#rules.lateMs ?? 0),
         excusedUpTo: fromReplica ? (this.#lostAtVersion.get(key) ?? 0) : 0,
       });
     }

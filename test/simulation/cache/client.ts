@@ -131,8 +131,8 @@ export class Client {
       world.trace(this.process.name, 'close');
       await this.cache.close();
       await this.idle();
-      // A request that nobody awaits keeps its deadline until it is answered.
-      const lingerMs = setup.healthy ? 30 : 2 * ((setup.options.storeTimeoutMs as number) ?? 1000);
+      // What nobody awaits still runs to its end: a request's deadline, or a retry's wait for a read lease.
+      const lingerMs = setup.healthy ? 30 : 1000 + 2 * ((setup.options.storeTimeoutMs as number) ?? 1000);
       do await this.process.sleep(lingerMs);
       while (this.pausedUntil > world.now - lingerMs);
       world.checkNothingLeft(this.process);
