@@ -43,4 +43,5 @@ export { ABSENT, UNGUARDED } from './store/contract.ts';
 export type { StoreOptions } from './store/store-options.ts';
 export { type MemoryStore, type MemoryStoreOptions, memoryStore } from './stores/in-process/store.ts';
 export { type RedisStoreOptions, redisStore } from './stores/redis/store.ts';
+export { EncodedValue } from './values/encoded.ts';
 export type { ValueType, ValueTypes } from './values/types.ts';

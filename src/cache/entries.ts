@@ -3,7 +3,7 @@ import { ABSENT, absent, type Seen, type Swap, UNGUARDED } from '../store/contra
 import type { Gateway } from '../store/gateway.ts';
 import { namespace, recordName } from '../store/names.ts';
 import type { Wakeups } from '../store/wakeups.ts';
-import { EMPTY, type Entry } from './entry/entry.ts';
+import { EMPTY, type Entry, isEvidence } from './entry/entry.ts';
 import { decodeEntry, encodeEntry } from './entry/format.ts';
 import type { Settings } from './settings.ts';
 
@@ -69,10 +69,10 @@ export class Entries {
   /** Reports markers that show another process to have options which this one lacks. */
   reportMismatch(entry: Entry): void {
     const { versioned, replicaLagMs, reporter } = this.#settings;
-    if (!versioned && (entry.floor || entry.unversioned)) {
+    if (!versioned && (entry.floor || isEvidence(entry.unversioned))) {
       reporter.report(new MismatchError('versionOf', 'This one caches nothing under a version floor.'));
     }
-    if (replicaLagMs === 0 && entry.changed) {
+    if (replicaLagMs === 0 && isEvidence(entry.changed)) {
       reporter.report(new MismatchError('replicaLagMs', 'This one follows the markers that it finds.'));
     }
   }

@@ -30,7 +30,7 @@ export async function inspectEntry(
   if (!(await tags.areAlive(value.tags))) return { ...valueless, state: 'invalid' };
   const { state, until } = stateOf(entry, value, seen.now);
   try {
-    return { ...valueless, state, value: codec.decode(value.payload, key), ...timeLeft({ until }) };
+    return { ...valueless, state, value: codec.decodeAnyType(value.payload, key), ...timeLeft({ until }) };
   } catch {
     return { ...valueless, state: 'damaged' };
   }

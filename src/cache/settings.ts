@@ -17,6 +17,9 @@ import type { LeaseCacheOptions, MemoryOptions } from './types.ts';
 const MIN_FLOOR_MS = 60_000;
 const MAX_SHAPE_LENGTH = 100;
 
+/** Among the options, it says that `versionOf` and `replicaLagMs` are guesses. Not public. */
+export const GUESSING: unique symbol = Symbol('guessing');
+
 const OPTION_NAMES = [
   ...STORE_OPTION_NAMES,
   'ttlMs',
@@ -73,6 +76,7 @@ export function cacheSettings(options: LeaseCacheOptions): Settings {
     versioned: options.versionOf !== undefined,
     replicaLagMs,
     floorMs: Math.max(MIN_FLOOR_MS, times.maxLoadMs, replicaLagMs),
+    guessing: GUESSING in options,
     shape: checkShape(options.shape),
     types: checkTypes(options.types ?? {}),
   };

@@ -128,7 +128,7 @@ export interface ReadResult<T> {
 export interface Inspection {
   /** `invalid`: a tag has been invalidated, or a restart or failover came after the fill. */
   readonly state: 'absent' | 'fresh' | 'grace' | 'stale' | 'invalid' | 'damaged';
-  /** Set in the states `fresh`, `grace` and `stale`, whatever its shape. */
+  /** Set in the states `fresh`, `grace` and `stale`, whatever its shape. Unknown types are `EncodedValue`s. */
   readonly value: unknown;
   /** On the store's clock. */
   readonly filledAt: Date | undefined;

@@ -1,12 +1,11 @@
-import { unescape as unescapeName } from 'node:querystring';
 import { inspect as format } from 'node:util';
-import { type Inspection, LeaseCache, type Store, type ValueType } from '../index.ts';
+import { type Inspection, LeaseCache } from '../index.ts';
 import { onlyName, type Subcommand } from './arguments.ts';
 import { withStore } from './connect/open.ts';
 import { prefixOf, STORE_HELP, STORE_OPTIONS, targetOf } from './connect/target.ts';
 import { formatDuration } from './duration.ts';
 import { EXIT } from './failure.ts';
-import { Encoded, toJsonValue } from './json-value.ts';
+import { toJsonValue } from './json-value.ts';
 import { hasColor, printFields, printJson, shown } from './output.ts';
 
 const MEANINGS: Record<Inspection['state'], string> = {
@@ -48,55 +47,14 @@ Examples:
     const key = onlyName('key', [...args.words, ...args.rest]);
     return () =>
       withStore(target, async ({ store }) => {
-        const found = await inspectAnyValue(store, prefix, key, target.timeoutMs);
+        const cache = new LeaseCache({ store, prefix, ttlMs: 1, storeTimeoutMs: target.timeoutMs });
+        const found = await cache.inspect(key);
         if (args.options.has('json')) printJson(asJson(found));
         else printFields(asFields(found));
         return EXIT.ok;
       });
   },
 };
-
-/** A value that holds the application's `types` reads as damaged, until there is a stand-in for each. */
-async function inspectAnyValue(
-  store: Store,
-  prefix: string,
-  key: string,
-  storeTimeoutMs: number,
-): Promise<Inspection> {
-  const types = new Map<string, ValueType>();
-  const { label, clock, maxBatch, maxDataBytes } = store;
-  const watched: Store = {
-    ...{ label, clock, maxBatch, maxDataBytes },
-    swap: (swaps) => store.swap(swaps),
-    async read(names) {
-      const results = await store.read(names);
-      for (const result of results) {
-        if (result instanceof Error) continue;
-        for (const name of typeNamesIn(result.data ?? '')) types.set(name, standInFor(name));
-      }
-      return results;
-    },
-  };
-  const look = (): Promise<Inspection> =>
-    new LeaseCache({
-      store: watched,
-      prefix,
-      ttlMs: 1,
-      storeTimeoutMs,
-      types: Object.fromEntries(types),
-    }).inspect(key);
-  const found = await look();
-  return found.state === 'damaged' && types.size > 0 ? look() : found;
-}
-
-/** Text that merely looks like a type's label adds a stand-in that nothing uses. */
-function typeNamesIn(record: string): string[] {
-  return Array.from(record.matchAll(/\["type:([^"]*)",\d+\]/g), ([, name]) => unescapeName(name as string));
-}
-
-function standInFor(name: string): ValueType {
-  return { is: () => false, encode: () => undefined, decode: (encoded) => new Encoded(name, encoded) };
-}
 
 function hasValue({ state }: Inspection): boolean {
   return state === 'fresh' || state === 'grace' || state === 'stale';

@@ -1,3 +1,4 @@
+import { GUESSING } from '../cache/settings.ts';
 import { LeaseCache } from '../index.ts';
 import { checkName, optionValue, type Subcommand } from './arguments.ts';
 import { withStore } from './connect/open.ts';
@@ -21,12 +22,9 @@ Options:
   --tag TAG           A tag to invalidate. May be repeated
 ${STORE_HELP}
   --json              Print one JSON object
-
-It assumes that the application sets versionOf and replicaLagMs, which is the
-safe guess. One that sets neither works on, but reports a mismatch. To avoid
-that, say what it sets:
-  --replica-lag DURATION  Its replicaLagMs, or 0s for none. Default: 1m
-  --no-versions           It does not set versionOf
+  --replica-lag DURATION
+                      For how long an application with replicaLagMs reads
+                      these keys from the primary. Default: 1m
 
 Examples:
   leasekit invalidate 42 43 --prefix users
@@ -36,7 +34,6 @@ Examples:
     tag: { type: 'string', multiple: true },
     json: { type: 'boolean' },
     'replica-lag': { type: 'string' },
-    'no-versions': { type: 'boolean' },
   },
 
   prepare(args) {
@@ -62,8 +59,10 @@ Examples:
           // Also waits out the read leases of a member list that the store has lost.
           memory: store.bus ? { maxEntries: 0 } : false,
           // Leaves the marker that stops a late `set`. It is never called, since nothing is loaded.
-          versionOf: args.options.has('no-versions') ? undefined : () => 0,
+          versionOf: () => 0,
           replicaLagMs,
+          // An application that lacks these two options ignores their markers.
+          ...{ [GUESSING]: true },
           // An absorbed failure only makes the wait longer.
           onError: () => {},
         });

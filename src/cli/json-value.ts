@@ -1,13 +1,4 @@
-/** An instance of one of the application's `types`, as its `encode` stored it. */
-export class Encoded {
-  readonly type: string;
-  readonly value: unknown;
-
-  constructor(type: string, value: unknown) {
-    this.type = type;
-    this.value = value;
-  }
-}
+import { EncodedValue } from '../index.ts';
 
 function tagged($type: string, value?: unknown): unknown {
   return { $type, value };
@@ -21,7 +12,7 @@ export function toJsonValue(value: unknown): unknown {
   if (typeof value === 'number' && !Number.isFinite(value)) return tagged('Number', String(value));
   if (typeof value !== 'object' || value === null) return value;
   if (Array.isArray(value)) return Array.from(value, toJsonValue);
-  if (value instanceof Encoded) return tagged(value.type, toJsonValue(value.value));
+  if (value instanceof EncodedValue) return tagged(value.type, toJsonValue(value.value));
   if (value instanceof Date) return tagged('Date', value.toJSON());
   if (Buffer.isBuffer(value)) return tagged('Buffer', value.toString('base64'));
   if (value instanceof Map || value instanceof Set || ArrayBuffer.isView(value)) {

@@ -1,11 +1,13 @@
 import { DevalueError, parse, stringify } from 'devalue';
 import { messageOf, ValueError } from '../errors.ts';
+import { EncodedValue } from './encoded.ts';
 import { type Path, survey } from './survey.ts';
 import type { ValueType, ValueTypes } from './types.ts';
 
 // No JSON text starts with either letter.
 const WITH_DATES = 'D';
 const RICH = 'R';
+const TYPE_LABEL = 'type:';
 
 type Converters = Record<string, (value: never) => unknown>;
 type Container = Record<string | number, unknown>;
@@ -23,7 +25,7 @@ export class Codec {
     this.#types = Object.values(types);
     for (const [name, type] of Object.entries(types)) {
       // The array keeps a falsy encoding from reading as "not this type".
-      const label = `type:${encodeURIComponent(name)}`;
+      const label = TYPE_LABEL + encodeURIComponent(name);
       this.#reducers[label] = (value: unknown) =>
         typeof value === 'object' && value !== null && type.is(value) && [type.encode(value)];
       this.#revivers[label] = ([encoded]: [unknown]) => type.decode(encoded);
@@ -48,14 +50,40 @@ export class Codec {
 
   /** A new copy at each call. Throws a `ValueError` if the text is damaged or needs an unknown type. */
   decode(text: string, key: string): unknown {
+    return this.#decode(text, key, this.#revivers);
+  }
+
+  /** As `decode`, with an `EncodedValue` for each instance of an unknown type. */
+  decodeAnyType(text: string, key: string): unknown {
+    return this.#decode(text, key, withStandIns(this.#revivers));
+  }
+
+  #decode(text: string, key: string, revivers: Converters): unknown {
     try {
       if (text[0] === WITH_DATES) return reviveDates(JSON.parse(text.slice(1)));
-      return text[0] === RICH ? parse(text.slice(1), this.#revivers as never) : JSON.parse(text);
+      return text[0] === RICH ? parse(text.slice(1), revivers as never) : JSON.parse(text);
     } catch (cause) {
       // The parser's own message quotes the value, so it stays in `cause`.
       throw new ValueError('DAMAGED_RECORD', 'A stored value could not be decoded.', { key, cause });
     }
   }
+}
+
+/** devalue looks a reviver up by its label, and has no hook for labels that it does not know. */
+function withStandIns(known: Converters): Converters {
+  const reviverOf = (label: string): Converters[string] | undefined => {
+    if (Object.hasOwn(known, label)) return known[label];
+    if (!label.startsWith(TYPE_LABEL)) return undefined;
+    return ([encoded]: [unknown]) =>
+      new EncodedValue(decodeURIComponent(label.slice(TYPE_LABEL.length)), encoded);
+  };
+  return new Proxy<Converters>(
+    {},
+    {
+      get: (_, label: string) => reviverOf(label),
+      getOwnPropertyDescriptor: (_, label: string) => reviverOf(label) && { configurable: true },
+    },
+  );
 }
 
 function reviveDates(stored: [value: unknown, dates: Path[]]): unknown {

@@ -37,6 +37,13 @@ const golden = [
       cooldown: { until: 11_000 },
     },
   ],
+  [
+    '1,0,0,0,{"unversioned":{"until":-60001,"precaution":true},"changed":{"until":-501,"lagMs":500,"precaution":true}}\n',
+    {
+      unversioned: { until: 61_000, precaution: true },
+      changed: { until: 1500, lagMs: 500, precaution: true },
+    },
+  ],
 ] as const;
 
 describe('format 1', () => {

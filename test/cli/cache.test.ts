@@ -173,11 +173,39 @@ describe('invalidate', () => {
     ).toMatchObject({ recentlyChanged: true });
   });
 
-  test('leaves no marker for an application that is said to have neither', async () => {
+  test('goes unnoticed by an application that has neither', async () => {
     const cache = await application();
-    await leasekit('invalidate', 'key', '--replica-lag', '0s', '--no-versions');
-    expect(await cache.get('key', ({ recentlyChanged }) => recentlyChanged)).toBe(false);
+    const read = () => cache.read('key', ({ recentlyChanged }) => recentlyChanged);
+    await leasekit('invalidate', 'key');
+    expect(await read()).toMatchObject({ value: false, source: 'filled' });
+    await cache.invalidate('key');
+    await cache.write('key', () => {});
+    expect(await read()).toMatchObject({ value: false, source: 'filled' });
     expect(cache.stats().errors).toBe(0);
+  });
+
+  test('leaves precautions that a plain application keeps, but does not renew', async () => {
+    const [plain, careful] = [await application(), await application({ versionOf: (row) => row.version })];
+    await leasekit('invalidate', 'key');
+    await plain.invalidate('key');
+    const [name] = await server.command('KEYS', `${prefix}:c*key`);
+    // A marker that has just been renewed would have a negative time, counted from its write.
+    expect(await server.command('GET', name)).toMatch(
+      /"unversioned":{"until":\d[^}]*"precaution":true},"changed":{"until":\d[^}]*"precaution":true}/,
+    );
+    expect(await careful.set('key', { version: 1 })).toBe(false);
+  });
+
+  test('does not hide a real mismatch', async () => {
+    const plain = await application();
+    const careful = await application({ versionOf: (row) => row.version, replicaLagMs: 30_000 });
+    await careful.invalidate('before');
+    await leasekit('invalidate', 'before', 'after');
+    await careful.invalidate('after');
+    for (const key of ['before', 'after']) {
+      expect(await plain.get(key, ({ recentlyChanged }) => recentlyChanged)).toBe(true);
+    }
+    expect(plain.stats().errors).toBe(4);
   });
 
   test("follows a client's keyPrefix", async () => {

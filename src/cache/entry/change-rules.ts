@@ -2,6 +2,7 @@ import { afterWrite } from '../../store/moment.ts';
 import {
   type Entry,
   freshUntil,
+  isEvidence,
   type Marker,
   markersOf,
   mergeTags,
@@ -37,8 +38,11 @@ export function mergeChanges(first: Change, second: Change): Change {
  * so a process that lacks an option does not undo it. The change may still commit within `pendingMs`.
  */
 export function invalidate(entry: Entry, now: number, change: Change, policy: Policy, pendingMs = 0): Entry {
-  const lagMs = Math.max(policy.replicaLagMs, entry.changed?.lagMs ?? 0);
-  const versioned = policy.versioned || entry.floor !== undefined || entry.unversioned !== undefined;
+  const seenLagMs = isEvidence(entry.changed) ? entry.changed.lagMs : 0;
+  const seenVersioned = entry.floor !== undefined || isEvidence(entry.unversioned);
+  const lagMs = Math.max(policy.replicaLagMs, seenLagMs);
+  const versioned = policy.versioned || seenVersioned;
+  const precaution = (seen: boolean): true | undefined => (policy.guessing && !seen) || undefined;
   const atLeast = (marker: Marker | undefined, ms: number): number =>
     marker && marker.until > now + pendingMs + ms ? marker.until : afterWrite(pendingMs + ms);
   return {
@@ -46,9 +50,16 @@ export function invalidate(entry: Entry, now: number, change: Change, policy: Po
     floor: floorAfterChange(entry, change.version, policy),
     unversioned:
       versioned && change.unversioned
-        ? { until: atLeast(entry.unversioned, policy.floorMs) }
+        ? { until: atLeast(entry.unversioned, policy.floorMs), precaution: precaution(seenVersioned) }
         : entry.unversioned,
-    changed: lagMs > 0 ? { until: atLeast(entry.changed, lagMs), lagMs } : undefined,
+    changed:
+      lagMs > 0
+        ? {
+            until: atLeast(entry.changed, lagMs),
+            lagMs: policy.guessing ? seenLagMs || lagMs : lagMs,
+            precaution: precaution(seenLagMs > 0),
+          }
+        : entry.changed,
   };
 }
 

@@ -9,6 +9,12 @@ export interface Marker {
   readonly until: Moment;
 }
 
+/** A marker that only matters under an option. */
+export interface OptionMarker extends Marker {
+  /** It was left in case that option is set, so it is no evidence that any process sets it. */
+  readonly precaution?: true | undefined;
+}
+
 export interface Value {
   readonly payload: string;
   readonly filledAt: Moment;
@@ -44,9 +50,9 @@ export interface Entry {
   /** No lower version is cached. */
   readonly floor?: (Marker & { readonly version: string }) | undefined;
   /** The key changed to a version that nobody named, so no `set` can be known to be newer. */
-  readonly unversioned?: Marker | undefined;
+  readonly unversioned?: OptionMarker | undefined;
   /** Replicas may not have the last change yet. */
-  readonly changed?: (Marker & { readonly lagMs: number }) | undefined;
+  readonly changed?: (OptionMarker & { readonly lagMs: number }) | undefined;
   /** No lease is granted. */
   readonly cooldown?: Marker | undefined;
 }
@@ -62,11 +68,17 @@ export interface Policy {
   readonly versioned: boolean;
   /** How long a floor outlasts its value, and how long a versionless change is remembered. */
   readonly floorMs: number;
+  /** `versioned` and `replicaLagMs` are guesses at the options of other processes. */
+  readonly guessing: boolean;
 }
 
 export const EMPTY: Entry = {};
 export const NO_TAGS: TagVersions = [];
 export const NEW_LEASE = '';
+
+export function isEvidence<M extends OptionMarker>(marker: M | undefined): marker is M {
+  return marker !== undefined && !marker.precaution;
+}
 
 export function freshUntil(value: Value): number {
   return value.filledAt + value.freshMs;
