@@ -7,6 +7,7 @@ import { LockBusyError } from '../errors.ts';
 import type { Context } from './context.ts';
 import type { Keeper } from './keeper.ts';
 import type { HeldLease } from './lease.ts';
+import { FRESH_MS } from './queue-rules.ts';
 import { type LockRequest, throwIfCancelled } from './request.ts';
 import { isGrant, type View } from './table.ts';
 import { Turns } from './turns.ts';
@@ -82,7 +83,8 @@ export class Contender {
     this.#calls++;
     try {
       for (let attempt = 1; ; attempt++) {
-        let result = await table.take(request.name, request.leaseMs);
+        const known = request.waitMs > FRESH_MS ? table.justReserved(request.name) : undefined;
+        let result = await table.take(request.name, request.leaseMs, known);
         if (!isGrant(result)) result = await new Waiter(context, table, request, startedAt).wait(result);
         if (!isGrant(result)) return result;
         const lease = this.#keeper.adopt(result);

@@ -1,3 +1,5 @@
+import { LRUCache } from 'lru-cache';
+import type { Seen } from '../store/contract.ts';
 import { Gateway } from '../store/gateway.ts';
 import { namespace, recordName } from '../store/names.ts';
 import { Wakeups } from '../store/wakeups.ts';
@@ -8,6 +10,8 @@ export class Context {
   readonly settings: LockSettings;
   readonly gateway: Gateway;
   readonly wakeups: Wakeups;
+  /** The last reply about each busy queue, and when it came on the monotonic clock. */
+  readonly queueReplies: LRUCache<string, { seen: Seen; at: number }> = new LRUCache({ max: 64 });
   closed = false;
   readonly #spaces: Record<'lock' | 'queue' | 'done', string>;
   readonly #chores = new Set<Promise<unknown>>();

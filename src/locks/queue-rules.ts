@@ -5,6 +5,8 @@ import type { Clock, Successor } from './rules.ts';
 const ENTRY_LIFE_MS = 10_000;
 /** Leaves a waiter time to refresh its entry. */
 export const MAX_POLL_MS = 4000;
+/** Under steady contention, what the store said this recently decides who is next, and saves a request. */
+export const FRESH_MS = 8;
 /** Each instance has one entry at most. Those that find no room poll until there is some. */
 const MAX_ENTRIES = 256;
 

@@ -1,7 +1,15 @@
 import { StoreError } from '../errors.ts';
 import { absent, type Seen } from '../store/contract.ts';
 import type { Context } from './context.ts';
-import { decodeQueue, entryFor, joined, type QueueEntry, queueDraft, without } from './queue-rules.ts';
+import {
+  decodeQueue,
+  entryFor,
+  FRESH_MS,
+  joined,
+  type QueueEntry,
+  queueDraft,
+  without,
+} from './queue-rules.ts';
 
 /** One lock's queue in the store. It is advisory, so a failure to read or change it fails no call. */
 export class Queue {
@@ -9,11 +17,12 @@ export class Queue {
   readonly #name: string;
   #seen: Seen;
 
-  /** Until the first reply, it guesses that the queue is empty at the store's time `now`. */
+  /** It starts from a fresh reply, or else guesses that the queue is empty at the store's time `now`. */
   constructor(context: Context, lockName: string, now = 0) {
     this.#context = context;
     this.#name = context.recordName('queue', lockName);
-    this.#seen = absent(now);
+    const last = context.queueReplies.get(this.#name);
+    this.#seen = last && context.settings.runtime.monotonic() - last.at < FRESH_MS ? last.seen : absent(now);
   }
 
   /** As last seen. */
@@ -50,7 +59,10 @@ export class Queue {
 
   async #learn(reply: Promise<Seen>): Promise<void> {
     try {
-      this.#seen = await reply;
+      const seen = await reply;
+      if (seen === this.#seen) return;
+      this.#seen = seen;
+      this.#context.queueReplies.set(this.#name, { seen, at: this.#context.settings.runtime.monotonic() });
     } catch (error) {
       const isCrowded = error instanceof StoreError && error.code === 'STORE_CONTENDED';
       if (!isCrowded) this.#context.settings.reporter.report(error);

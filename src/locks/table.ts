@@ -4,6 +4,7 @@ import { StoreError } from '../errors.ts';
 import { ABSENT, type Seen } from '../store/contract.ts';
 import type { Context } from './context.ts';
 import { Queue } from './queue.ts';
+import { FRESH_MS } from './queue-rules.ts';
 import { decodeLock, type LockRecord, landed, NOBODY, unreadable } from './record.ts';
 import * as rules from './rules.ts';
 
@@ -70,6 +71,13 @@ export class LockTable {
     if (!record || this.#orphans.has(record.token)) return 0;
     const watchedMs = this.#context.settings.runtime.monotonic() - since;
     return rules.blockedMs(record, { now, watchedMs, clock: this.#clock }, ticket);
+  }
+
+  /** The record, if it has only just been reserved for a waiter. Whoever means to wait need not ask again. */
+  justReserved(name: string): View | undefined {
+    const view = this.#views.peek(name);
+    if (view?.record?.state !== 'free' || view.record.token === NOBODY) return undefined;
+    return this.#context.settings.runtime.monotonic() - view.since < FRESH_MS ? view : undefined;
   }
 
   /** Takes the lock if the rules allow it now. Else gives what stands in the way. */
@@ -166,9 +174,9 @@ export class LockTable {
   ): Promise<Seen> {
     const context = this.#context;
     const queue = new Queue(context, name);
-    const first = async (): Promise<rules.Successor | undefined> =>
-      (await queue.read()).find((entry) => entry.ticket !== ticket);
-    const successor = await first();
+    const isOther = (entry: rules.Successor): boolean => entry.ticket !== ticket;
+    const first = async (): Promise<rules.Successor | undefined> => (await queue.read()).find(isOther);
+    const successor = queue.entries.find(isOther) ?? (await first());
     const seen = await this.#free(context.recordName('lock', name), stamp, rules.released(record, successor));
     if (!seen.wrote) return seen;
     this.#view(name, seen);
