@@ -28,6 +28,25 @@ declare global {
     updateProduct(id: number | string, changes: Partial<Product>): Promise<Product>;
   }
 
+  /** As much of a generated Prisma client as the examples use. */
+  namespace Prisma {
+    class Decimal {
+      constructor(value: string | number);
+      static isDecimal(value: unknown): value is Decimal;
+    }
+    type Row = { id: number; price: Decimal };
+    interface TransactionClient {
+      product: {
+        findUnique(query: { where: { id: number } }): Promise<Row | null>;
+        update(query: { where: { id: number }; data: { price: Decimal | string } }): Promise<Row>;
+      };
+      $executeRawUnsafe(query: string, ...values: unknown[]): Promise<number>;
+    }
+  }
+  const prisma: Prisma.TransactionClient & {
+    $transaction<T>(work: (tx: Prisma.TransactionClient) => Promise<T>): Promise<T>;
+  };
+
   const cache: LeaseCache;
   const changes: Partial<User>;
   const connection: Redis;
