@@ -66,8 +66,12 @@ local sub, find = string.sub, string.find
 local token, count, origin = ARGV[1], tonumber(ARGV[2]), incarnation .. micros
 local reply, outcomes, creates, replaces, deletes = { '' }, {}, {}, {}, {}
 
--- Only envelopes are read, so that a large value costs no more than a small one.
-local heads, unseen = {}, redis.call('EXISTS', unpack(KEYS, 1, count))
+-- One MGET is cheapest where the sender has seen the records. For others only the envelope is read, so that
+-- deleting a large value costs no more than a small one.
+local blind = false
+for i = 1, count do blind = blind or (ARGV[3 * i] or '${UNGUARDED}') == '${UNGUARDED}' end
+local heads = blind and {} or redis.call('MGET', unpack(KEYS, 1, count))
+local unseen = not blind and 0 or redis.call('EXISTS', unpack(KEYS, 1, count))
 for i = 1, count do
   if unseen == 0 then break end
   local head = redis.pcall('GETRANGE', KEYS[i], '0', '${ENVELOPE_LENGTH}')
@@ -76,6 +80,14 @@ for i = 1, count do
     heads[i], unseen = head.err and '' or head, unseen - 1
   end
 end
+if not blind then
+  local missing = {}
+  for i = 1, count do
+    if not heads[i] then missing[#missing + 1] = KEYS[i] end
+  end
+  if #missing > 0 then unseen = redis.call('EXISTS', unpack(missing)) end
+end
+-- What is left holds an empty string or another type.
 for i = 1, unseen > 0 and count or 0 do
   if not heads[i] and redis.call('EXISTS', KEYS[i]) == 1 then heads[i] = '' end
 end
@@ -94,12 +106,17 @@ local function matches(head, expected, writes)
   return expected == stamp and #head > ${ENVELOPE_LENGTH}
 end
 
+-- The leases of one batch are identical records, so a run of fills needs one comparison.
+local lastHead, lastExpected, matched
 for i = 1, count do
-  local head, mode = heads[i], ARGV[3 * i + 1] or ''
+  local head, expected, mode = heads[i], ARGV[3 * i] or '${UNGUARDED}', ARGV[3 * i + 1] or ''
   local outcome = '${Outcome.done}'
-  if not matches(head, ARGV[3 * i] or '${UNGUARDED}', mode ~= '') then
+  if head ~= lastHead or expected ~= lastExpected or expected == '${UNGUARDED}' then
+    lastHead, lastExpected, matched = head, expected, matches(head, expected, mode ~= '')
+  end
+  if not matched then
     outcome = head and '${Outcome.found}' or '${Outcome.absent}'
-    if head then reply[#reply + 1] = head == '' and '' or redis.call('GET', KEYS[i]) end
+    if head then reply[#reply + 1] = (head == '' or not blind) and head or redis.call('GET', KEYS[i]) end
   elseif mode == '' then
     if head then deletes[#deletes + 1] = KEYS[i] end
   elseif unknown and sub(mode, 2, 2) ~= 'd' then outcome = '${Outcome.infoDenied}'
@@ -108,11 +125,13 @@ for i = 1, count do
   outcomes[i] = outcome
 end
 
-local envelopes = { g = '1g' .. token .. origin, u = '1u' .. token .. origin }
+local guarded, unguarded = '1g' .. token .. origin, '1u' .. token .. origin
+local byte, G, P = string.byte, string.byte('gp', 1, 2)
 local function write(i)
   local mode, data = ARGV[3 * i + 1], ARGV[3 * i + 2]
-  local envelope, ttl = envelopes[sub(mode, 1, 1)], sub(mode, 4)
-  if sub(mode, 3, 3) ~= 'p' then return set(KEYS[i], envelope .. data, ttl) end
+  local guard, _, padding = byte(mode, 1, 3)
+  local envelope, ttl = guard == G and guarded or unguarded, sub(mode, 4)
+  if padding ~= P then return set(KEYS[i], envelope .. data, ttl) end
   return set(KEYS[i], data, ttl) and redis.call('SETRANGE', KEYS[i], '0', envelope)
 end
 -- New records go first, while a full server still refuses them. A delete makes it accept a replacement.
