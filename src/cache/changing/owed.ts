@@ -6,7 +6,8 @@ import type { Parts } from '../parts.ts';
 /** Beyond this many keys and tags, the debt becomes one `clear`. */
 const MAX_OWED = 10_000;
 const FIRST_RETRY_MS = 50;
-const SLOWEST_RETRY_MS = 1000;
+/** Short, since what is owed is not served until a retry has landed. */
+const SLOWEST_RETRY_MS = 250;
 
 /** The invalidations themselves, which pay what they cover by calling `paying`. */
 export interface Payer {

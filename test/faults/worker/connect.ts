@@ -28,7 +28,9 @@ function quickSettings({ client, topology }: Setup): object {
     return { retryStrategy: retry, sentinelRetryStrategy: retry };
   }
   const socket = { reconnectStrategy: retry };
-  if (topology === 'cluster') return { defaults: { ...LOGIN, socket } };
+  if (topology === 'cluster') {
+    return { defaults: { ...LOGIN, socket }, topologyRefreshOnReconnectionAttemptStrategy: 100 };
+  }
   return topology === 'sentinel' ? { nodeClientOptions: { ...LOGIN, socket } } : { socket };
 }
 

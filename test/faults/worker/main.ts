@@ -27,6 +27,7 @@ const around = { journal, truth, random };
 const stopping = new AbortController();
 const running = new Set<Promise<unknown>>();
 const trueTime = Date.now;
+let lastError: Error | undefined;
 process.on('unhandledRejection', (error) => journal.problem('no unhandled rejection', error));
 
 const { store, client, close } = await open(setup, brief.access);
@@ -35,6 +36,7 @@ const users = await Promise.all(
   Object.entries(cachesOf(setup)).map(async ([name, { options, changes }]) => {
     const traffic = new Traffic(name, around);
     const onError = (error) => {
+      lastError = error;
       if (isStoreError(error)) traffic.storeErrorAt = now();
       else if (!(error.cause instanceof LoaderError)) journal.problem('errors', error);
     };
@@ -95,7 +97,7 @@ const orders: Record<Order['type'], (order) => unknown> = {
   skew({ ms }) {
     Date.now = () => trueTime() + ms;
   },
-  probe: () => (peer ? { serviceAt: now(), memoryAt: now() } : probe(brief.name, users, locks)),
+  probe: () => (peer ? { serviceAt: now(), memoryAt: now() } : probe(brief, users, locks)),
   async rest() {
     stopping.abort();
     while (running.size > 0) await Promise.all(running);
@@ -116,7 +118,8 @@ process.on('message', async (order: Order) => {
   try {
     process.send({ answers: order.serial, result: await orders[order.type](order) });
   } catch (error) {
-    process.send({ answers: order.serial, failure: `${error.message}: ${error.cause?.message}` });
+    const failure = `${error.message}: ${error.cause?.message}. Last reported: ${lastError?.message}`;
+    process.send({ answers: order.serial, failure });
   }
 });
 process.send({ answers: 0 });

@@ -1,6 +1,7 @@
 import type { LeaseCache, Locks } from '../../../src/index.ts';
 import { until } from '../../support/until.ts';
 import { HANG_MS } from '../caches.ts';
+import type { Brief } from '../crew.ts';
 import { now } from '../judging/events.ts';
 
 /** When a worker had its service back, on the shared clock. */
@@ -17,12 +18,12 @@ export interface Probed {
 }
 
 const CACHED = ['filled', 'hit', 'memory'];
-/** Enough names to reach every shard of a cluster. */
-const NAMES = 8;
 let round = 0;
 
-export async function probe(process: string, caches: Probed[], locks?: Locks): Promise<Recovery> {
-  const keys = Array.from({ length: NAMES }, (_, index) => `probe ${process} ${index}`);
+export async function probe(brief: Brief, caches: Probed[], locks?: Locks): Promise<Recovery> {
+  // Enough names to reach every shard.
+  const length = brief.setup.topology === 'cluster' ? 6 : 1;
+  const keys = Array.from({ length }, (_, index) => `probe ${brief.name} ${index}`);
   async function reads(cache: LeaseCache, wanted: string[], names = keys) {
     const results = await Promise.all(names.map((key) => cache.read(key, () => ({ version: 1 }))));
     const sources = results.map(({ source }) => source);
