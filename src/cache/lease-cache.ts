@@ -73,7 +73,7 @@ export class LeaseCache {
 
   /**
    * As `get` for each key, in the order of `keys`. `loadMissing` gets only the keys that this call must load.
-   * It is called again for keys whose load in another call came to nothing.
+   * It is called again for keys whose load in another call came to nothing, and for each further 2,000 keys.
    */
   getMany<T>(
     keys: readonly string[],
@@ -260,6 +260,7 @@ export class LeaseCache {
       await gateway.drain();
       await new Promise<void>((resolve) => settings.runtime.endOfTick(resolve));
     }
+    await wakeups.drain();
     gateway.close();
     await announcer.close();
   }

@@ -21,6 +21,11 @@ import { Answers, timeLeft, UNDECODABLE } from './answers.ts';
 import { loadUnderLease, loadWithoutLease, Pursuit, type Reading } from './pursuit.ts';
 import { Read } from './read.ts';
 
+/** A longer `getMany` goes slice by slice, or its first leases would run out while it takes the last. */
+const KEYS_PER_SLICE = 2000;
+/** Slices that need no I/O make way after this long, so that the process can renew its other leases. */
+const MAX_BUSY_MS = 50;
+
 /** Begins reads, and answers those that the memory tier or the store's first reply settles. */
 export class Reader {
   readonly #reading: Reading;
@@ -71,6 +76,7 @@ export class Reader {
     signal: AbortSignal | undefined,
     detailed: boolean,
   ): Promise<unknown[]> {
+    if (keys.length > KEYS_PER_SLICE) return this.#readSlices([...keys], loader, optionsOf, signal, detailed);
     const { tier, settings } = this.#reading;
     const fetcher = new BatchFetcher(this.#owner, loader, settings.runtime);
     const values: unknown[] = new Array(keys.length).fill(undefined);
@@ -100,6 +106,28 @@ export class Reader {
 
   close(): Promise<void> {
     return this.#reading.leased.close();
+  }
+
+  async #readSlices(
+    keys: readonly string[],
+    loader: BatchLoader<unknown>,
+    optionsOf: (key: string) => CallOptions,
+    signal: AbortSignal | undefined,
+    detailed: boolean,
+  ): Promise<unknown[]> {
+    const { runtime } = this.#reading.settings;
+    const values: unknown[] = [];
+    let yieldedAt = runtime.monotonic();
+    for (let from = 0; from < keys.length; from += KEYS_PER_SLICE) {
+      if (runtime.monotonic() - yieldedAt > MAX_BUSY_MS) {
+        await new Promise<void>((resolve) => runtime.afterIo(resolve));
+        yieldedAt = runtime.monotonic();
+      }
+      signal?.throwIfAborted();
+      const slice = keys.slice(from, from + KEYS_PER_SLICE);
+      values.push(...(await this.readMany(slice, loader, optionsOf, signal, detailed)));
+    }
+    return values;
   }
 
   #fromMemory(key: string, { tags }: CallOptions): Copy | undefined {
