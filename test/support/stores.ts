@@ -100,7 +100,7 @@ export const storeFixtures: readonly StoreFixture[] = [
   { ...complete, name: 'redis-cluster', start: startRedisCluster },
   { ...clockless, name: 'memcached', hasScan: false, hasLocks: false, start: startMemcachedStore },
   { ...clockless, name: 'dynamodb', start: startDynamoStore },
-  { ...complete, name: 'postgres', hasBus: false, hasBus: false, start: startPostgresStore },
+  { ...complete, name: 'postgres', hasBus: false, start: startPostgresStore },
 ];
 
 /** What the tests inside `describeStores` get. Only the flags may be read while tests are being collected. */
