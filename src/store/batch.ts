@@ -66,7 +66,11 @@ export class SwapBatch extends Batch {
     }
     const { expected, draft } = this.#swaps[this.slot] as Swap;
     return (
-      expected === swap.expected && draft?.data === swap.draft?.data && draft?.ttlMs === swap.draft?.ttlMs
+      expected === swap.expected &&
+      draft?.data === swap.draft?.data &&
+      draft?.ttlMs === swap.draft?.ttlMs &&
+      draft?.guarded === swap.draft?.guarded &&
+      draft?.durable === swap.draft?.durable
     );
   }
 

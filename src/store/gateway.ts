@@ -3,6 +3,7 @@ import { StoreError } from '../errors.ts';
 import { type Batch, ReadBatch, type Reply, SwapBatch } from './batch.ts';
 import { Breaker, type BreakerSettings } from './breaker.ts';
 import type { Draft, Result, Seen, Store, Swap } from './contract.ts';
+import { Rivals, type Turn } from './rivals.ts';
 
 /** More batches wait here, where their deadlines have not started and an outage fails them at once. */
 const MAX_BATCHES_IN_FLIGHT = 32;
@@ -22,6 +23,7 @@ export class Gateway {
   readonly runtime: Runtime;
   readonly #group: string | undefined;
   readonly #breaker: Breaker;
+  readonly #rivals = new Rivals();
   #openReads: ReadBatch[] = [];
   #openSwaps: SwapBatch | undefined;
   // Arrays, since a long-lived Set that churns keeps its old members from being collected young.
@@ -101,24 +103,30 @@ export class Gateway {
    */
   async update(first: Seen, plan: (seen: Seen) => Swap | undefined, landed?: () => void): Promise<Seen> {
     let seen = first;
-    for (let attempt = 1; ; attempt++) {
-      const swap = plan(seen);
-      if (!swap) return seen;
-      const batch = this.queueSwap(swap);
-      const { slot } = batch;
-      seen = seenIn((await batch.replies)[slot] as Reply);
-      if (seen.wrote) {
-        landed?.();
-        return seen;
-      }
-      if (attempt === MAX_SWAP_ATTEMPTS) {
-        throw new StoreError('STORE_CONTENDED', `A record changed under ${attempt} attempts to update it.`);
-      }
-      // Rivals that retry in step would let the nearest one win every round.
-      if (attempt % 4 === 0 && !this.store.local) {
-        await sleep(this.runtime, this.runtime.random() * attempt);
+    let turn: Turn | undefined;
+    try {
+      for (let attempt = 1; ; attempt++) {
+        const swap = plan(seen);
+        if (!swap) return seen;
+        const batch = this.queueSwap(swap);
+        const { slot } = batch;
+        seen = seenIn((await batch.replies)[slot] as Reply);
+        if (seen.wrote) {
+          landed?.();
+          return seen;
+        }
+        if (attempt === MAX_SWAP_ATTEMPTS) {
+          throw new StoreError('STORE_CONTENDED', `A record changed under ${attempt} attempts to update it.`);
+        }
+        if (attempt % 4 !== 0) continue;
+        turn ??= this.#rivals.lineUp(swap.name, seen);
+        if (attempt === 4 && turn.ahead) await turn.ahead;
+        // Processes that retry in step would let the nearest one win every round.
+        else if (!this.store.local) await sleep(this.runtime, this.runtime.random() * attempt);
         seen = await this.read(swap.name);
       }
+    } finally {
+      turn?.end();
     }
   }
 

@@ -26,6 +26,7 @@ export class Wakeups {
   readonly #channel: string;
   readonly #reporter: Reporter;
   readonly #rooms = new Map<string, Room>();
+  readonly #publishing = new Set<Promise<void>>();
   #subscription: Subscription | undefined;
   #subscribeAt = Number.NEGATIVE_INFINITY;
 
@@ -41,12 +42,15 @@ export class Wakeups {
     this.#rooms.set(topic, room);
     room.watchers++;
     let heard = room.rings;
+    let closed = false;
     return {
       sleep: async (ms) => {
         if (heard === room.rings) await this.#sleep(room, ms);
         heard = room.rings;
       },
       close: () => {
+        if (closed) return;
+        closed = true;
         if (--room.watchers > 0) return;
         endSleep(room);
         this.#rooms.delete(topic);
@@ -59,9 +63,17 @@ export class Wakeups {
     this.#ring(topic);
     const { bus } = this.#gateway.store;
     if (!bus) return;
-    await this.#gateway
+    const published = this.#gateway
       .call(this.#channel, () => bus.publish(this.#channel, topic), true)
       .catch((error) => this.#reporter.report(error));
+    this.#publishing.add(published);
+    await published;
+    this.#publishing.delete(published);
+  }
+
+  /** Resolves once every wake-up so far has been published, or has failed. */
+  async drain(): Promise<void> {
+    await Promise.all(this.#publishing);
   }
 
   /** Wakes this process's waiters, and stops listening. */

@@ -110,3 +110,13 @@ test('fits counts bytes', () => {
   const texts = ['123456789', '1234567890', '語語語', '語語語x'];
   expect(texts.map((text) => gateway.fits(text))).toEqual([true, false, true, false]);
 });
+
+test.each(['guarded', 'durable'])('swaps that differ only in %s are not merged', async (flag) => {
+  const { gateway } = gatewayTo();
+  const draft = { data: 'a', ttlMs: 1000 };
+  const replies = await Promise.all([
+    gateway.swap({ name: 'n', expected: '', draft }),
+    gateway.swap({ name: 'n', expected: '', draft: { ...draft, [flag]: true } }),
+  ]);
+  expect(replies.map(({ wrote }) => wrote)).toEqual([true, false]);
+});

@@ -85,3 +85,16 @@ test('the last watcher takes the timer with it', () => {
   two.close();
   expect(vi.getTimerCount()).toBe(0);
 });
+
+test('closing a watch twice leaves the other watchers listening', async () => {
+  const { here } = setUp();
+  const [leaving, staying] = [here.watch('topic'), here.watch('topic')];
+  await settle();
+  await staying.sleep(1000);
+  leaving.close();
+  leaving.close();
+  const state = sleeping(staying);
+  await here.wake('topic');
+  await settle();
+  expect(state.awake).toBe(true);
+});
