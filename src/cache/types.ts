@@ -43,13 +43,14 @@ export interface MemoryOptions {
   maxBytes?: number;
 }
 
-export interface BatchLoadContext {
+/** Its fields are getters, which a spread would lose. It is typed as a class so that the compiler knows. */
+export declare class BatchLoadContext {
   /** Aborts once every caller that shares this load has aborted. */
-  readonly signal: AbortSignal;
+  get signal(): AbortSignal;
   /** A replica may be behind: read the primary. It can turn true during `dependsOn`, so read it afterwards. */
-  readonly recentlyChanged: boolean;
+  get recentlyChanged(): boolean;
   /** Adds tags found during the load. Await it before reading the rows behind them. */
-  readonly dependsOn: (tags: string | readonly string[]) => Promise<void>;
+  get dependsOn(): (tags: string | readonly string[]) => Promise<void>;
 }
 
 export interface LoadContext extends BatchLoadContext {

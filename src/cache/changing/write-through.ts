@@ -1,6 +1,6 @@
 import { ArgumentError, aboutKey, MismatchError, OptionError } from '../../errors.ts';
 import type { Draft } from '../../store/contract.ts';
-import type { CallOptions } from '../call-options.ts';
+import { type CallOptions, MAX_TAGS } from '../call-options.ts';
 import { judgeSet, set, tagsAfterSet } from '../entry/change-rules.ts';
 import { NO_TAGS, type Value } from '../entry/entry.ts';
 import { BLANK_DATA } from '../entry/format.ts';
@@ -62,7 +62,9 @@ export class WriteThrough {
     let vanished = false;
     const seen = await entries.update(name, first, (entry, now, { data }) => {
       vanished = data === undefined;
-      const doubted = groupChanged || tagsAfterSet(entry, value).some(([tag, id]) => checked.get(tag) !== id);
+      const tags = tagsAfterSet(entry, value);
+      const doubted =
+        groupChanged || tags.length > MAX_TAGS || tags.some(([tag, id]) => checked.get(tag) !== id);
       // Only null and undefined are cached without a floor, by a process that has `versionOf`.
       const foreign =
         entry.value !== undefined && !entry.floor && !entry.stale && !rowless.includes(entry.value.payload);

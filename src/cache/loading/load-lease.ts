@@ -59,10 +59,12 @@ export class LoadLease {
   addTags(tags: readonly string[]): Promise<boolean> {
     const fresh = tags.filter((tag) => !hasTag(this.tags, tag));
     const pinned = this.#pin(fresh);
-    this.tagging = Promise.all([this.tagging, pinned]);
+    const tagging = Promise.all([this.tagging, pinned]);
+    this.tagging = tagging;
     // The limit is enforced when the load ends too, for a loader that swallows this rejection.
-    this.tagging.catch(() => undefined);
-    return pinned;
+    tagging.catch(() => undefined);
+    // A tag that an earlier call has pinned may still be on its way into the lease.
+    return fresh.length === tags.length ? pinned : tagging.then(() => pinned);
   }
 
   /** Resolves with whether the value was cached. If not, `ended` says why. */
