@@ -19,6 +19,8 @@ export class WriteLeases {
   readonly #owed: Owed;
   /** The last update of each key. They take turns, so writers of a hot key do not fight each other. */
   readonly #tails = new Map<string, Promise<unknown>>();
+  /** The update that waits its turn. Later rules join it, since each update rewrites the list of writers. */
+  readonly #next = new Map<string, { readonly rules: Rule[]; readonly updated: Promise<Seen> }>();
 
   constructor(parts: Parts, owed: Owed) {
     this.#parts = parts;
@@ -53,8 +55,20 @@ export class WriteLeases {
 
   #update(key: string, rule: Rule): Promise<Seen> {
     const { entries } = this.#parts;
-    const apply = (): Promise<Seen> => entries.update(entries.nameOf(key), UNSEEN, rule);
+    const next = this.#next.get(key);
+    if (next) {
+      next.rules.push(rule);
+      return next.updated;
+    }
+    const rules = [rule];
+    const apply = (): Promise<Seen> => {
+      this.#next.delete(key);
+      return entries.update(entries.nameOf(key), UNSEEN, (entry, now, seen) =>
+        rules.reduce((before, each) => each(before, now, seen) ?? before, entry),
+      );
+    };
     const updated = this.#tails.get(key)?.then(apply) ?? apply();
+    if (this.#tails.has(key)) this.#next.set(key, { rules, updated });
     const forget = (): boolean => this.#tails.get(key) === tail && this.#tails.delete(key);
     const tail: Promise<unknown> = updated.then(forget, forget);
     this.#tails.set(key, tail);

@@ -1,4 +1,4 @@
-import { afterWrite } from '../../store/moment.ts';
+import { absolute, afterWrite } from '../../store/moment.ts';
 import {
   type Entry,
   freshUntil,
@@ -44,7 +44,7 @@ export function invalidate(entry: Entry, now: number, change: Change, policy: Po
   const versioned = policy.versioned || seenVersioned;
   const precaution = (seen: boolean): true | undefined => (policy.guessing && !seen) || undefined;
   const atLeast = (marker: Marker | undefined, ms: number): number =>
-    marker && marker.until > now + pendingMs + ms ? marker.until : afterWrite(pendingMs + ms);
+    marker && absolute(marker.until, now) > now + pendingMs + ms ? marker.until : afterWrite(pendingMs + ms);
   return {
     ...markersOf(entry),
     floor: floorAfterChange(entry, change.version, policy),

@@ -17,6 +17,8 @@ export class LoadLimit {
   readonly #runtime: Runtime;
   readonly #maxWaitMs: number;
   readonly #queue = new Set<() => void>();
+  /** Kept while there is a queue: a new iterator would step over every entry deleted so far. */
+  #head: Iterator<() => void, undefined> | undefined;
   #free: number;
 
   constructor(places: number, maxWaitMs: number, runtime: Runtime) {
@@ -41,6 +43,7 @@ export class LoadLimit {
     let hasPlace = false;
     const leaveQueue = (): void => {
       this.#queue.delete(takePlace);
+      if (this.#queue.size === 0) this.#head = undefined;
       timer.cancel();
       admitted.resolve();
     };
@@ -59,7 +62,8 @@ export class LoadLimit {
   }
 
   #giveBack(): void {
-    const [next] = this.#queue;
+    if (this.#queue.size > 0) this.#head ??= this.#queue.values();
+    const next = this.#head?.next().value;
     if (next) next();
     else this.#free++;
   }

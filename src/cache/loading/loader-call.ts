@@ -79,7 +79,8 @@ export class LoaderCall {
   }
 
   #isAbandoned(): boolean {
-    return this.loads.every((load) => load.abandoned);
+    // An aborted batch lets go of its loads one by one from the front, and asks each time.
+    return !this.loads.findLast((load) => !load.abandoned);
   }
 
   #enter<T>(loader: (context: LoadContext) => T | PromiseLike<T>): T | PromiseLike<T> {
