@@ -45,10 +45,10 @@ function plan(value: unknown): Copier | undefined | typeof OPAQUE {
     if (copier) mutable.push([field, copier]);
   }
   if (mutable.length === 0) return void Object.freeze(value);
-  if (Object.getPrototypeOf(value) === null) return OPAQUE;
-  // No reader sees `value` itself, and V8 copies it faster unfrozen.
+  if (Object.getPrototypeOf(value) === null || Object.hasOwn(value, '__proto__')) return OPAQUE;
+  // No reader sees `value` itself. V8 freezes an assigned copy several times faster than a spread one.
   return () => {
-    const copy = (Array.isArray(value) ? value.slice() : { ...value }) as Container;
+    const copy = (Array.isArray(value) ? value.slice() : Object.assign({}, value)) as Container;
     for (const [field, copyField] of mutable) copy[field] = copyField();
     return Object.freeze(copy);
   };
