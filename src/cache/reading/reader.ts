@@ -26,6 +26,8 @@ const KEYS_PER_SLICE = 2000;
 /** Slices that need no I/O make way after this long, so that the process can renew its other leases. */
 const MAX_BUSY_MS = 50;
 
+type OptionsOf = (key: string, index: number) => CallOptions;
+
 /** Begins reads, and answers those that the memory tier or the store's first reply settles. */
 export class Reader {
   readonly #reading: Reading;
@@ -72,7 +74,7 @@ export class Reader {
   readMany(
     keys: readonly string[],
     loader: BatchLoader<unknown>,
-    optionsOf: (key: string) => CallOptions,
+    optionsOf: OptionsOf,
     signal: AbortSignal | undefined,
     detailed: boolean,
   ): Promise<unknown[]> {
@@ -83,7 +85,7 @@ export class Reader {
     const reads: Read[] = [];
     const places: number[] = [];
     keys.forEach((key, index) => {
-      const options = optionsOf(key);
+      const options = optionsOf(key, index);
       const copy = tier && this.#fromMemory(key, options);
       if (copy) {
         values[index] = detailed ? { value: copy.take(), source: 'memory' } : copy.take();
@@ -111,11 +113,13 @@ export class Reader {
   async #readSlices(
     keys: readonly string[],
     loader: BatchLoader<unknown>,
-    optionsOf: (key: string) => CallOptions,
+    optionsOf: OptionsOf,
     signal: AbortSignal | undefined,
     detailed: boolean,
   ): Promise<unknown[]> {
     const { runtime } = this.#reading.settings;
+    // A bad tag is refused before anything is loaded.
+    const options = keys.map(optionsOf);
     const values: unknown[] = [];
     let yieldedAt = runtime.monotonic();
     for (let from = 0; from < keys.length; from += KEYS_PER_SLICE) {
@@ -125,7 +129,8 @@ export class Reader {
       }
       signal?.throwIfAborted();
       const slice = keys.slice(from, from + KEYS_PER_SLICE);
-      values.push(...(await this.readMany(slice, loader, optionsOf, signal, detailed)));
+      const optionsAt: OptionsOf = (_, index) => options[from + index] as CallOptions;
+      values.push(...(await this.readMany(slice, loader, optionsAt, signal, detailed)));
     }
     return values;
   }
