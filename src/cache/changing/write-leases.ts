@@ -1,10 +1,11 @@
-import { checkKeys } from '../../common/checks.ts';
+import { checkKeys, MAX_WAIT_MS } from '../../common/checks.ts';
 import type { Timer } from '../../common/runtime.ts';
 import { randomToken } from '../../common/token.ts';
 import { ArgumentError, aboutKey, LeaseLostError } from '../../errors.ts';
 import type { Seen } from '../../store/contract.ts';
 import { type Rule, UNSEEN } from '../entries.ts';
 import { beginWrite, endWrite, UNVERSIONED } from '../entry/change-rules.ts';
+import type { Policy } from '../entry/entry.ts';
 import type { Parts } from '../parts.ts';
 import type { WriteContext } from '../types.ts';
 import { mayBeWatched } from './invalidator.ts';
@@ -12,6 +13,8 @@ import type { Owed } from './owed.ts';
 
 /** The writer is told that its lease is lost when this share of it has passed without a renewal. */
 const TRUSTED_SHARE = 0.9;
+/** Taking or renewing a lease on more keys may outlast `leaseMs`, so the lease grows with their number. */
+const KEYS_PER_LEASE_TIME = 4000;
 
 /** Runs changes under write leases. */
 export class WriteLeases {
@@ -83,6 +86,8 @@ class WriteLease {
   readonly #parts: Parts;
   readonly #update: (key: string, rule: Rule) => Promise<Seen>;
   readonly #proceed: boolean;
+  /** The cache's settings, with this lease's own length. */
+  #policy: Policy;
   #abort: AbortController | undefined;
   #renewal: Timer;
   #expiry: Timer;
@@ -92,8 +97,9 @@ class WriteLease {
     this.#parts = parts;
     this.#update = update;
     this.#proceed = proceed;
+    this.#policy = parts.settings;
     this.#renewal = this.#renewLater();
-    this.#expiry = this.#expireAfter(0);
+    this.#expiry = this.#expireAfter(0, this.#policy);
   }
 
   get signal(): AbortSignal {
@@ -106,9 +112,14 @@ class WriteLease {
     if (this.#ended)
       throw new ArgumentError('add() was called after its write had ended. Await it inside change.');
     const { settings } = this.#parts;
+    if (this.#lengthenFor(this.keys.size + keys.length)) {
+      // The keys that are covered already must last while the new ones are added.
+      await this.#renew();
+      return this.add(keys);
+    }
     for (const key of keys) this.keys.add(key);
     try {
-      await this.#everywhere(keys, (entry, now) => beginWrite(entry, now, this.#id, settings));
+      await this.#everywhere(keys, (entry, now) => beginWrite(entry, now, this.#id, this.#policy));
     } catch (error) {
       if (!this.#proceed) throw aboutKey(error, keys[0]);
       settings.reporter.report(error);
@@ -128,31 +139,43 @@ class WriteLease {
     if (mayBeWatched(results)) await this.#parts.announcer.announce({ keys });
   }
 
-  #renewLater(): Timer {
-    const { runtime, leaseMs } = this.#parts.settings;
-    return runtime.inBackground(Math.ceil(leaseMs / 3), () => void this.#renew());
+  /** Whether the lease had to grow. It doubles, so that many small additions cause few renewals. */
+  #lengthenFor(keyCount: number): boolean {
+    if (keyCount <= KEYS_PER_LEASE_TIME) return false;
+    const { settings } = this.#parts;
+    const doublings = Math.ceil(Math.log2(keyCount / KEYS_PER_LEASE_TIME));
+    const leaseMs = Math.min(settings.leaseMs * 2 ** doublings, MAX_WAIT_MS);
+    if (leaseMs <= this.#policy.leaseMs) return false;
+    this.#policy = { ...settings, leaseMs };
+    return true;
   }
 
-  #expireAfter(elapsedMs: number): Timer {
-    const { runtime, leaseMs } = this.#parts.settings;
+  #renewLater(): Timer {
+    const { runtime } = this.#parts.settings;
+    return runtime.inBackground(Math.ceil(this.#policy.leaseMs / 3), () => void this.#renew());
+  }
+
+  #expireAfter(elapsedMs: number, { leaseMs }: Policy): Timer {
+    const { runtime } = this.#parts.settings;
     return runtime.inBackground(Math.max(0, leaseMs * TRUSTED_SHARE - elapsedMs), () => this.#lose());
   }
 
   async #renew(): Promise<void> {
     const { settings, announcer } = this.#parts;
     const askedAt = settings.runtime.monotonic();
+    const policy = this.#policy;
     const lapsed = new Set<string>();
     const renewOne = (key: string): Promise<Seen> =>
       this.#update(key, (entry, now) => {
         if (entry.writers?.some((writer) => writer.id === this.#id)) lapsed.delete(key);
         else lapsed.add(key);
-        return beginWrite(entry, now, this.#id, settings);
+        return beginWrite(entry, now, this.#id, policy);
       });
     try {
       await Promise.all([...this.keys].map(renewOne));
       if (this.#ended) return;
       this.#expiry.cancel();
-      this.#expiry = this.#expireAfter(settings.runtime.monotonic() - askedAt);
+      this.#expiry = this.#expireAfter(settings.runtime.monotonic() - askedAt, policy);
       if (lapsed.size > 0) {
         // Values may have been cached during the lapse. The store has now dropped them; memory has not.
         this.#lose();
@@ -161,6 +184,7 @@ class WriteLease {
     } catch (error) {
       settings.reporter.report(error);
     }
+    this.#renewal.cancel();
     if (!this.#ended) this.#renewal = this.#renewLater();
   }
 

@@ -32,6 +32,7 @@ const store = memoryStore();
 const failures = new Map<string, number>();
 const note = (kind: string) => (error: Error) => {
   const text = `${kind}: ${error.message.replace(/\d+/g, 'N')}`;
+  if (!failures.has(text)) console.log(text);
   failures.set(text, (failures.get(text) ?? 0) + 1);
 };
 const random = createRandom();
@@ -43,6 +44,7 @@ const workloads = [
   ),
   new Workload([{ store }, { store }], random, note('absorbed')),
 ];
+await workloads[0].prime();
 const gauges = Object.keys(allowances) as (keyof Sample)[];
 const columns = ['seconds', 'steps', 'CPU %', ...gauges];
 const print = (cells: (string | number)[]) =>

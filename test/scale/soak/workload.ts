@@ -65,6 +65,14 @@ export class Workload {
     );
   }
 
+  /** Fills the maps' bounded memory of recent records, whose slow filling would look like a leak. */
+  async prime() {
+    for (let page = 0; page < 100; page++) {
+      const keys = Array.from({ length: 100 }, this.#fresh);
+      await Promise.all(this.#maps.flatMap((map) => keys.map((key) => map.set(key, row(key)))));
+    }
+  }
+
   step(): Promise<unknown> {
     return this.#random.pick(this.#deck)();
   }
