@@ -104,6 +104,31 @@ function waiters(where: 'local' | 'remote'): Scenario {
   };
 }
 
+const waitersOnManyKeys: Scenario = {
+  name: 'waiters, remote, a key each',
+  usual: 1000,
+  async prepare(world, size) {
+    const [holder, cache, keys] = [world.cache(), world.cache({}, 1), range(size)];
+    return async () => {
+      const [allLoading, loading] = [gate(), gate()];
+      let loads = 0;
+      const hold = async ({ key }: { key: string }) => {
+        if (++loads === size) allLoading.open();
+        await loading.wait();
+        return row(key);
+      };
+      const held = Promise.all(keys.map((key) => holder.get(key, hold)));
+      await allLoading.wait();
+      const all = Promise.all(keys.map((key) => cache.get(key, load)));
+      await sleep(1000);
+      loading.open();
+      for (const values of [await held, await all]) assertRows(keys, values);
+      assertSources(holder, { filled: size });
+      assert.equal(cache.stats().loads, 0, 'a key was loaded twice');
+    };
+  },
+};
+
 function caches(memory: boolean): Scenario {
   return {
     name: `caches on one connection${memory ? ', memory' : ''}`,
@@ -186,6 +211,7 @@ export const scenarios: Scenario[] = [
   ),
   waiters('local'),
   waiters('remote'),
+  waitersOnManyKeys,
   ...both.map(caches),
   ...both.map((memory) => change('invalidate', memory, (cache, keys) => cache.invalidate(keys))),
   change('write', false, write),
