@@ -11,7 +11,7 @@ import type { Version } from './entry/entry.ts';
 import type { GetOptions } from './types.ts';
 
 export const MAX_TAGS = 64;
-const MAX_TAG_LENGTH = 512;
+export const MAX_TAG_LENGTH = 512;
 
 /** The options of one read or `set`, checked. */
 export interface CallOptions {

@@ -74,8 +74,8 @@ export class Backlog {
     if (!this.#open) this.#batch.position = position;
   }
 
-  /** `garbled` says that the message's values may have been decoded wrongly. */
-  accept(message: Pgoutput.Message, garbled = false): void {
+  /** `doubt` says why the message's values cannot be trusted, if they cannot. */
+  accept(message: Pgoutput.Message, doubt?: string): void {
     switch (message.tag) {
       case 'begin':
         this.#open = { xid: message.xid, committedAt: Number(message.commitTime) / 1000, reset: new Set() };
@@ -95,8 +95,7 @@ export class Backlog {
         const before = message.tag === 'insert' ? undefined : (message.old ?? message.key ?? undefined);
         const after = message.tag === 'delete' ? undefined : message.new;
         const rows = versionsOf(message.relation.keyColumns, before, after);
-        for (const target of this.#touch(message.relation))
-          this.#map(target, message.relation, rows, garbled);
+        for (const target of this.#touch(message.relation)) this.#map(target, message.relation, rows, doubt);
       }
     }
   }
@@ -114,7 +113,7 @@ export class Backlog {
     return targets ?? [];
   }
 
-  #map(target: Target, relation: Pgoutput.MessageRelation, rows: readonly Row[], garbled: boolean): void {
+  #map(target: Target, relation: Pgoutput.MessageRelation, rows: readonly Row[], doubt?: string): void {
     if (!target.keys && !target.tags) {
       this.#reset(target);
       return;
@@ -123,7 +122,7 @@ export class Backlog {
     this.#batch.names.set(target.cache, names);
     const columns = relation.columns.map((column) => column.name);
     try {
-      if (garbled) throw unmapped(target, 'a value starts with a byte order mark, which the decoder drops');
+      if (doubt) throw unmapped(target, doubt);
       for (const row of rows) {
         for (const kind of ['keys', 'tags'] as const) {
           for (const name of namesOf(target, kind, row, columns)) this.#add(names[kind], name);

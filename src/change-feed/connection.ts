@@ -1,6 +1,7 @@
 import type { Client } from 'pg';
 import type { PgoutputPlugin } from 'pg-logical-replication';
 import { FeedError, LeaseKitError, messageOf, OptionError, UnsupportedError } from '../errors.ts';
+import { sqlStateOf } from '../stores/postgres/database.ts';
 import type { Address } from './options.ts';
 
 async function loadPeer<T>(name: string, loading: Promise<T>): Promise<T> {
@@ -67,10 +68,6 @@ export async function connect(address: Address, plan: ConnectionPlan): Promise<C
   return client;
 }
 
-export function sqlState(error: unknown): unknown {
-  return (error as { code?: unknown } | undefined)?.code;
-}
-
 export const OBJECT_IN_USE = '55006';
 export const LOCK_NOT_AVAILABLE = '55P03';
 
@@ -78,9 +75,10 @@ export const LOCK_NOT_AVAILABLE = '55P03';
 export function explain(name: string, error: unknown): LeaseKitError {
   if (error instanceof LeaseKitError) return error;
   const said = `PostgreSQL said "${messageOf(error)}"`;
-  const fix = fixFor(sqlState(error), messageOf(error));
+  const fix = fixFor(sqlStateOf(error), messageOf(error));
   if (fix) return new FeedError('FEED_REFUSED', `${said}. ${fix}`, { cause: error });
-  const hint = sqlState(error) === LOCK_NOT_AVAILABLE ? ' It is waiting for an open transaction to end.' : '';
+  const hint =
+    sqlStateOf(error) === LOCK_NOT_AVAILABLE ? ' It is waiting for an open transaction to end.' : '';
   const message = `The change feed ${name} could not use the database: ${messageOf(error)}.${hint}`;
   return new FeedError('FEED_UNAVAILABLE', message, { cause: error });
 }

@@ -1,12 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from 'pg';
+import { AS_TEXT } from '../stores/postgres/database.ts';
 import { connect } from './connection.ts';
 import { digest } from './digest.ts';
 import type { Address } from './options.ts';
 import { stillRunning } from './positions.ts';
-
-/** Values stay text, whatever parsers the application has set. */
-const AS_TEXT = { getTypeParser: () => (text: string) => text };
 
 /**
  * A feed's ordinary connection, which holds its advisory locks. The server ends it, and so frees them, when

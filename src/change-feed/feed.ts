@@ -4,8 +4,9 @@ import { checkInteger, checkOptionNames } from '../common/checks.ts';
 import { Reporter } from '../common/reporter.ts';
 import { systemRuntime } from '../common/runtime.ts';
 import { ClosedError, FeedError, type LeaseKitError, OptionError } from '../errors.ts';
+import { sqlStateOf } from '../stores/postgres/database.ts';
 import { readServer } from './catalog.ts';
-import { explain, loadDecoder, OBJECT_IN_USE, sqlState } from './connection.ts';
+import { explain, loadDecoder, OBJECT_IN_USE } from './connection.ts';
 import { Control } from './control.ts';
 import { Follower } from './follower.ts';
 import { type Layout, settleLayout } from './layout.ts';
@@ -164,7 +165,7 @@ class Feed implements ChangeFeed {
       session.follower = new Follower({ settings, layout, control, report });
       await session.follower.run().catch((error) => {
         // The last follower's replication connection may outlive its lock.
-        if (sqlState(error) !== OBJECT_IN_USE || performance.now() > patientUntil) throw error;
+        if (sqlStateOf(error) !== OBJECT_IN_USE || performance.now() > patientUntil) throw error;
         return sleep(CAMPAIGN_EVERY_MS, undefined, { signal });
       });
     }

@@ -114,8 +114,8 @@ export class Follower {
   #listen(stream: Stream, slot: string): Promise<void> {
     const backlog = this.#backlog;
     return stream.start(slot, {
-      accept: (message, garbled) => {
-        backlog.accept(message, garbled);
+      accept: (message, doubt) => {
+        backlog.accept(message, doubt);
         if (backlog.isFull) stream.pause();
         this.#wake?.();
       },

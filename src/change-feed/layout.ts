@@ -4,16 +4,10 @@ import { randomToken } from '../common/token.ts';
 import { type Relation, readPublication, readRelations } from './catalog.ts';
 import type { Control } from './control.ts';
 import { parseCoverage } from './coverage.ts';
+import type { Parsers } from './decoder.ts';
 import { digest } from './digest.ts';
 import type { FeedCache, Settings, Target } from './options.ts';
-import {
-  checkMappers,
-  checkPublication,
-  checkTablesExist,
-  type Parsers,
-  rehearse,
-  relationProblem,
-} from './refusals.ts';
+import { checkMappers, checkPublication, checkTablesExist, rehearse, relationProblem } from './refusals.ts';
 import { foreignSlot, readPermanentSlot } from './slots.ts';
 
 export interface Layout {

@@ -1,3 +1,4 @@
+import { MAX_TAG_LENGTH } from '../cache/call-options.ts';
 import { checkCallbackOption, checkInteger, checkOptionNames, describe } from '../common/checks.ts';
 import type { ErrorHandler } from '../common/reporter.ts';
 import { ArgumentError, OptionError } from '../errors.ts';
@@ -139,8 +140,10 @@ function checkRule(table: string, rule: TableRule): Target {
   checkOptionNames(rule, ['cache', 'keys', 'tags', 'tableTag']);
   checkCallbackOption(`${option}.keys`, keys);
   checkCallbackOption(`${option}.tags`, tags);
-  if (tableTag !== undefined && (typeof tableTag !== 'string' || tableTag === '')) {
-    throw new OptionError(`${option}.tableTag`, `must be a non-empty string; got ${describe(tableTag)}.`);
+  const isTag = typeof tableTag === 'string' && tableTag !== '' && tableTag.length <= MAX_TAG_LENGTH;
+  if (tableTag !== undefined && !isTag) {
+    const wanted = `a string of 1 to ${MAX_TAG_LENGTH} characters`;
+    throw new OptionError(`${option}.tableTag`, `must be ${wanted}; got ${describe(tableTag)}.`);
   }
   if (!keys && !tags && !tableTag) throw new OptionError(option, 'needs keys, tags or tableTag.');
   return { table, cache, keys, tags, tableTag };

@@ -2,12 +2,10 @@
 import { describe } from '../common/checks.ts';
 import { FeedError } from '../errors.ts';
 import { type Column, type Publication, quote, type Relation, type Server } from './catalog.ts';
+import type { Parsers } from './decoder.ts';
 import { digest } from './digest.ts';
 import type { Target } from './options.ts';
 import { type Attempt, attempt } from './rows.ts';
-
-/** Gives the function that turns a type's text into a value. */
-export type Parsers = (type: number) => (text: string) => unknown;
 
 export function refusal(message: string, table?: string): FeedError {
   return new FeedError('FEED_REFUSED', message, { option: table && `tables.${table}` });

@@ -1,9 +1,12 @@
 // Runs the user's `keys` and `tags` on rows, and notices when their answer cannot be trusted.
+import { MAX_TAG_LENGTH } from '../cache/call-options.ts';
 import { describe, MAX_KEY_LENGTH } from '../common/checks.ts';
 import { FeedError, messageOf } from '../errors.ts';
 import type { RowMapper, Target } from './options.ts';
 
 export type Row = Readonly<Record<string, unknown>>;
+
+const MAX_LENGTHS = { keys: MAX_KEY_LENGTH, tags: MAX_TAG_LENGTH };
 
 /** What came of calling a mapper. `lacking` is set if it read a column that the row does not have. */
 export interface Attempt {
@@ -55,7 +58,7 @@ export function namesOf(
     throw unmapped(target, `${kind} returned ${describe(result)}, which is not an array of strings`);
   }
   // Nothing can be cached under a name that the cache would refuse.
-  return result.filter((name) => name && name.length <= MAX_KEY_LENGTH);
+  return result.filter((name) => name && name.length <= MAX_LENGTHS[kind]);
 }
 
 export function unmapped(target: Target, reason: string, cause?: unknown): FeedError {

@@ -1,8 +1,9 @@
 // Makes, replaces, watches and drops a feed's publication and permanent slot.
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { sqlStateOf } from '../stores/postgres/database.ts';
 import { quote, type Relation, readPublication, readSlots, type Slot } from './catalog.ts';
-import { OBJECT_IN_USE, sqlState } from './connection.ts';
+import { OBJECT_IN_USE } from './connection.ts';
 import type { Control } from './control.ts';
 import { type Coverage, formatCoverage, parseCoverage, unpublished } from './coverage.ts';
 import { parseLsn } from './positions.ts';
@@ -54,7 +55,7 @@ async function dropPermanentSlot(control: Control): Promise<boolean> {
     if (slot) await control.run('SELECT pg_drop_replication_slot($1)', slot.name);
     return true;
   } catch (error) {
-    if (sqlState(error) === OBJECT_IN_USE) return false;
+    if (sqlStateOf(error) === OBJECT_IN_USE) return false;
     throw error;
   }
 }

@@ -1,29 +1,21 @@
 import type { Client, Connection } from 'pg';
 import type { Pgoutput } from 'pg-logical-replication';
 import { connect, loadDecoder } from './connection.ts';
+import { type Decoded, decoderOver } from './decoder.ts';
 import type { Settings } from './options.ts';
 
 export interface Listener {
-  accept(message: Pgoutput.Message, garbled: boolean): void;
+  accept(message: Pgoutput.Message, doubt: string | undefined): void;
   heartbeat(position: bigint): void;
 }
 
-const [DATA, HEARTBEAT, STATUS, TEXT_VALUE] = Buffer.from('wkrt');
+const [DATA, HEARTBEAT, STATUS] = Buffer.from('wkr');
 const DATA_HEADER_BYTES = 25;
-const BYTE_ORDER_MARK = Buffer.from('\uFEFF');
 const POSTGRES_EPOCH_MS = Date.UTC(2000, 0, 1);
 const ACKNOWLEDGE_EVERY_MS = 10;
 const BEATS_PER_TIMEOUT = 4;
 /** A server that is decoding a large transaction answers only every half time-out. */
 const MAX_SILENT_BEATS = 2 * BEATS_PER_TIMEOUT;
-
-/** The decoder drops the mark from the start of a value, which would give another row's key. */
-function hasMarkedValue(data: Buffer): boolean {
-  for (let at = data.indexOf(BYTE_ORDER_MARK); at >= 0; at = data.indexOf(BYTE_ORDER_MARK, at + 1)) {
-    if (data[at - 5] === TEXT_VALUE) return true;
-  }
-  return false;
-}
 
 /**
  * One replication connection. pg-logical-replication decodes the messages, but its service is not used: in
@@ -73,18 +65,19 @@ export class Stream {
 
   /** Resolves once the server is sending, from where the slot was last acknowledged. */
   async start(slot: string, listener: Listener): Promise<void> {
-    const decoder = new (await loadDecoder())({ protoVersion: 1, publicationNames: [this.#settings.name] });
+    const plugin = new (await loadDecoder())({ protoVersion: 1, publicationNames: [this.#settings.name] });
+    const decode = decoderOver(plugin, (type) => this.parserOf(type));
     const { signal } = this.#life;
     this.#wire.on('copyData', ({ chunk }: { chunk: Buffer }) => {
       try {
-        if (!signal.aborted) this.#receive(chunk, (data) => decoder.parse(data), listener);
+        if (!signal.aborted) this.#receive(chunk, decode, listener);
       } catch (error) {
         this.#life.abort(error);
       }
     });
     await new Promise((resolve) => {
       this.#wire.once('replicationStart', resolve);
-      decoder
+      plugin
         .start(this.#client, slot, '0/0')
         .then(() => new Error('the server ended the stream'))
         .catch((error) => error)
@@ -113,19 +106,14 @@ export class Stream {
     this.#wire.stream.resume();
   }
 
-  #receive(chunk: Buffer, decode: (data: Buffer) => Pgoutput.Message, listener: Listener): void {
+  #receive(chunk: Buffer, decode: (data: Buffer) => Decoded, listener: Listener): void {
     this.#silentBeats = 0;
     if (chunk[0] === HEARTBEAT) {
       listener.heartbeat(chunk.readBigUInt64BE(1));
       if (chunk[17]) this.#sendStatus(false);
     } else if (chunk[0] === DATA) {
-      const data = chunk.subarray(DATA_HEADER_BYTES);
-      const message = decode(data);
-      if (message.tag === 'relation') {
-        // The decoder knows only pg's global parsers, not those of this configuration.
-        for (const column of message.columns) column.parser = this.parserOf(column.typeOid);
-      }
-      listener.accept(message, hasMarkedValue(data));
+      const { message, doubt } = decode(chunk.subarray(DATA_HEADER_BYTES));
+      listener.accept(message, doubt);
     }
   }
 

@@ -51,6 +51,17 @@ describe('rows', () => {
     expect(await dropped(feed, 'DELETE FROM items WHERE id = 1')).toEqual(['item:<1>']);
   });
 
+  test('a tag too long for any entry to have holds nothing up', async () => {
+    const { follow, dropped, sql, cache, errors } = await openWorld(servers);
+    await sql('ALTER TABLE items REPLICA IDENTITY FULL');
+    const tables = { items: { cache, tags: (row) => [row.shelf, 'all'] } };
+    const feed = await follow({ tables, waitMs: 8000 });
+    expect(await dropped(feed, "UPDATE items SET shelf = repeat('x', 513)", 'invalidateTags')).toEqual([
+      'all',
+    ]);
+    expect(errors).toEqual([]);
+  });
+
   test('one table can feed several caches', async () => {
     const { follow, sql, cache, newCache, connection, price } = await openWorld(servers);
     const other = newCache({ connection, prefix: 'second' });
@@ -89,6 +100,21 @@ describe('rows whose keys are unknown invalidate the whole table, are reported, 
     expect(await price(2)).toBe(6);
     expect(errors).toMatchObject([{ code: 'FEED_UNMAPPED_ROW', message: expect.stringMatching(message) }]);
     expect(await dropped(feed, 'DELETE FROM items WHERE id = 1')).toEqual(['item:1']);
+  });
+
+  test("a value that the application's parser refuses, but only if a key could need it", async () => {
+    const { follow, dropped, price, database, errors } = await openWorld(servers);
+    const types = { getTypeParser: () => (text) => (text === '13' ? expect.fail('unlucky') : text) };
+    const feed = await follow({ database: { ...database, types }, waitMs: 8000 });
+    expect(await dropped(feed, 'UPDATE items SET price = 13 WHERE id = 1')).toEqual(['item:1']);
+    expect(errors).toEqual([]);
+    await price(13);
+    await dropped(feed, 'INSERT INTO items VALUES (13, 6)');
+    expect(await price(13)).toBe(6);
+    expect(errors).toMatchObject([
+      { code: 'FEED_UNMAPPED_ROW', message: expect.stringMatching(/id.*unlucky/) },
+    ]);
+    expect(await dropped(feed, 'DELETE FROM items WHERE id = 2')).toEqual(['item:2']);
   });
 
   test('a key that starts with a byte order mark', async () => {

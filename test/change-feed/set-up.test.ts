@@ -120,6 +120,7 @@ describe('options', () => {
     [{ tables: { items: { cache } } }, 'tables.items'],
     [{ tables: { items: { cache, keys: ['a'] } } }, 'tables.items.keys'],
     [{ tables: { items: { cache, key: byId } } }, 'key'],
+    [{ tables: { items: { cache, tableTag: 'x'.repeat(513) } } }, 'tables.items.tableTag'],
     [{ waitMs: '5' }, 'waitMs'],
     [{ takeover: 1000 }, 'takeover'],
   ])('bad option %# is named', async (bad, option) => {

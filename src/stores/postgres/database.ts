@@ -12,7 +12,7 @@ const UNDEFINED_TABLE = '42P01';
 const SERIALIZATION_FAILURE = '40001';
 
 /** Every column arrives as text, whatever parsers the application has installed. */
-const AS_TEXT = { getTypeParser: () => String };
+export const AS_TEXT: object = { getTypeParser: () => String };
 
 export function checkPool(pool: PostgresPool): void {
   if (typeof pool?.query === 'function') return;
