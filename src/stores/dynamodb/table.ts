@@ -25,7 +25,7 @@ import {
 
 /** What the store uses of a `DynamoDBClient` from the AWS SDK v3. */
 export interface DynamoClient {
-  send(command: never): Promise<unknown>;
+  send(command: never, options: never): Promise<unknown>;
 }
 
 export interface DynamoOptions {
@@ -36,6 +36,7 @@ export interface DynamoOptions {
 const MAX_READS_WITHOUT_PROGRESS = 6;
 const FIRST_BACKOFF_MS = 10;
 const ITEMS_PER_SCAN_PAGE = 1000;
+const ABANDON_AFTER_MS = 10_000;
 
 /** One table's requests. Every read is strongly consistent, and every write conditional. */
 export class Table {
@@ -58,8 +59,18 @@ export class Table {
     this.runtime = runtimeOf(options);
   }
 
-  send<Output>(command: object): Promise<Output> {
-    return this.#client.send(command as never) as Promise<Output>;
+  /** By default the SDK waits for ever, so 50 requests lost on the way would take all its connections. */
+  async send<Output>(command: object): Promise<Output> {
+    const abandon = new AbortController();
+    const timer = this.runtime.inBackground(ABANDON_AFTER_MS, () => abandon.abort());
+    try {
+      return (await this.#client.send(command as never, { abortSignal: abandon.signal } as never)) as Output;
+    } catch (cause) {
+      if (!abandon.signal.aborted) throw cause;
+      throw new Error(`table ${this.name} did not answer within ${ABANDON_AFTER_MS / 1000} s.`, { cause });
+    } finally {
+      timer.cancel();
+    }
   }
 
   /** What each name holds, in their order. */

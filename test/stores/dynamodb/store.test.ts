@@ -1,5 +1,6 @@
 import { CreateTableCommand, GetItemCommand, PutItemCommand } from '@aws-sdk/client-dynamodb';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { RUNTIME, systemRuntime } from '../../../src/common/runtime.ts';
 import { createTable, dynamoStore } from '../../../src/dynamodb.ts';
 import { ABSENT, UNGUARDED } from '../../../src/index.ts';
 import { type DynamoServer, dynamoClient, startDynamo } from '../../support/dynamo-server.ts';
@@ -252,3 +253,19 @@ describe('setting up', () => {
     expect(() => dynamoStore(server.client)).toThrow(/table/);
   });
 });
+
+test("a request that is never answered gives its connection back to the client's pool", async () => {
+  const proxy = await startProxy(server);
+  const client = dynamoClient(proxy, { requestHandler: { httpAgent: { maxSockets: 1 } } });
+  onTestFinished(() => proxy.stop().then(() => client.destroy()));
+  const deadlines = [];
+  const inBackground = (_ms, callback) => ({ cancel() {}, place: deadlines.push(callback) });
+  const store = dynamoStore(client, { table, [RUNTIME]: { ...systemRuntime, inBackground } });
+
+  const silence = proxy.silence(({ id }) => id === 0);
+  const unanswered = store.read(['unanswered']).catch((error) => error);
+  await silence.reached;
+  for (const pass of deadlines) pass();
+  expect(await read(store, 'next')).toMatchObject({ data: undefined });
+  expect((await unanswered).message).toMatch(/did not answer within 10 s/);
+}, 10_000);
