@@ -4,7 +4,7 @@ const UNITS = [
   { symbol: 'w', ms: 604_800_000, names: /^(w|weeks?)$/i },
   { symbol: 'd', ms: 86_400_000, names: /^(d|days?)$/i },
   { symbol: 'h', ms: 3_600_000, names: /^(h|hrs?|hours?)$/i },
-  { symbol: 'm', ms: 60_000, names: /^(?!M$)([mM]|[mM](in|IN)([sS]|utes?|UTES?)?)$/ },
+  { symbol: 'm', ms: 60_000, names: /^(m|mins?|minutes?)$/i },
   { symbol: 's', ms: 1000, names: /^(s|secs?|seconds?)$/i },
   { symbol: 'ms', ms: 1, names: /^(ms|msecs?|millis|milliseconds?)$/i },
 ] as const;

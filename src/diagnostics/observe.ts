@@ -43,7 +43,7 @@ export async function observe<T>(subject: Subject<T>, run: () => T | PromiseLike
 }
 
 /** Says what kind of failure it was, without quoting it. */
-export function errorTypeOf(error: unknown): string {
+function errorTypeOf(error: unknown): string {
   if (error instanceof LeaseKitError) return error.code;
   return error instanceof Error ? error.name : typeof error;
 }

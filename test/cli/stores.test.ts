@@ -96,7 +96,7 @@ describe.each(['ioredis', 'iovalkey', 'redis', '@valkey/valkey-glide'])(
     test('a closed port, a wrong password and a missing database fail', async () => {
       await expectUnavailable(
         `redis://:${encoded}@127.0.0.1:${await freePort()}`,
-        /redis:\/\/127.0.0.1:\d+: .*refused/is,
+        /redis at 127.0.0.1:\d+: .*refused/is,
         { cwd },
       );
       await expectUnavailable(`redis://:qzx@127.0.0.1:${redis.port}`, /WRONGPASS|auth/i, { cwd });
@@ -132,6 +132,10 @@ test('PostgreSQL', async () => {
     '--create-tables',
   );
   await expectUnavailable(`postgres://nobody:${encoded}@127.0.0.1:${server.port}/postgres`, /nobody/);
+  await expectUnavailable(
+    `postgres://ada%40corp@127.0.0.1:${server.port}/postgres`,
+    /role "ada@corp" does not/,
+  );
   expect((await leasekit(['run', 'job', '--url', server.url, '--create-tables', '--', 'true'])).code).toBe(0);
   await expectLock(server.url);
   await expectSharedCache(postgresStore(pool), server.url);

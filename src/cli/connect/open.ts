@@ -55,7 +55,9 @@ export async function withStore<T>(target: Target, use: (open: OpenStore) => Pro
   const { address, timeoutMs } = target;
   const connect = await OPENERS[address.kind](target);
   const open = await within(timeoutMs, connect()).catch((error) => {
-    throw new Failure(EXIT.unavailable, `Cannot use ${address.label}: ${safeMessage(error, address)}`);
+    // Not as a URL, in which everything from the port up to an @ in the cause would be hidden as a password.
+    const where = address.label.replace('://', ' at ');
+    throw new Failure(EXIT.unavailable, `Cannot use ${where}: ${safeMessage(error, address)}`);
   });
   try {
     return await use(open);
