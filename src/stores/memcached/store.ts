@@ -2,7 +2,7 @@ import { checkInteger, checkOptionNames, describe } from '../../common/checks.ts
 import { type Runtime, runtimeOf } from '../../common/runtime.ts';
 import { ArgumentError, UnsupportedError } from '../../errors.ts';
 import type { Draft, Result, Store, Swap } from '../../store/contract.ts';
-import { asError } from '../attempts.ts';
+import { sendByShard } from '../shards.ts';
 import type { MemcachedClient, MemcachedNode } from './client.ts';
 import { type Connection, connectionTo } from './connection.ts';
 import { keyOf } from './item.ts';
@@ -40,9 +40,6 @@ export function memcachedStore(client: MemcachedClient, options: MemcachedStoreO
   return new MemcachedStore(client, maxItemBytes - ITEM_OVERHEAD_BYTES, runtimeOf(options));
 }
 
-/** Carries out a server's share of a batch. `pick` takes that share from a list in the batch's order. */
-type Work = (server: Server, pick: <T>(all: readonly T[]) => readonly T[]) => Promise<Result[]>;
-
 class MemcachedStore implements Store {
   readonly label = 'Memcached';
   readonly clock = 'client';
@@ -62,43 +59,33 @@ class MemcachedStore implements Store {
   }
 
   read(names: readonly string[], create?: Draft): Promise<Result[]> {
-    const keys = names.map(keyOf);
-    return this.#spread(keys, (server, pick) => server.read(pick(keys), create));
+    return this.#spread(names.map(keyOf), String, (server, keys) => server.read(keys, create));
   }
 
   swap(swaps: readonly Swap[]): Promise<Result[]> {
     const keyed = swaps.map(({ name, expected, draft }) => ({ name: keyOf(name), expected, draft }));
-    const keys = keyed.map(({ name }) => name);
-    return this.#spread(keys, (server, pick) => server.swap(pick(keyed)));
+    const keyIn = ({ name }: Swap): string => name;
+    return this.#spread(keyed, keyIn, (server, share) => server.swap(share));
   }
 
   /** A server that fails takes only its own names with it. They are never tried on another. */
-  async #spread(keys: readonly string[], work: Work): Promise<Result[]> {
+  async #spread<Item>(
+    items: Item[],
+    keyIn: (item: Item) => string,
+    work: (server: Server, share: Item[]) => Promise<Result[]>,
+  ): Promise<Result[]> {
     this.#checkLayout();
     const { nodes } = this.#client;
-    if (nodes.length === 1) return work(await this.#serverOn(nodes[0] as MemcachedNode), (all) => all);
-    const results = new Array<Result>(keys.length);
-    await Promise.all(
-      Array.from(this.#sharesOf(keys), async ([node, share]) => {
-        const answers = await this.#serverOn(node)
-          .then((server) => work(server, <T>(all: readonly T[]) => share.map((index) => all[index] as T)))
-          .catch((failure) => share.map(() => asError(failure)));
-        for (const [place, index] of share.entries()) results[index] = answers[place] as Result;
-      }),
-    );
-    return results;
+    const send = async (share: Item[], node: MemcachedNode): Promise<Result[]> =>
+      work(await this.#serverOn(node), share);
+    if (nodes.length === 1) return send(items, nodes[0] as MemcachedNode);
+    return sendByShard(items, (item) => this.#nodeOf(keyIn(item)), send);
   }
 
-  #sharesOf(keys: readonly string[]): Map<MemcachedNode, number[]> {
-    const shares = new Map<MemcachedNode, number[]>();
-    for (const [index, key] of keys.entries()) {
-      const nodes = this.#client.hash.getNodesByKey(key);
-      if (nodes.length !== 1)
-        throw new Error(`its client puts a key on ${nodes.length} servers, not on one.`);
-      const node = nodes[0] as MemcachedNode;
-      if (!shares.get(node)?.push(index)) shares.set(node, [index]);
-    }
-    return shares;
+  #nodeOf(key: string): MemcachedNode {
+    const nodes = this.#client.hash.getNodesByKey(key);
+    if (nodes.length === 1) return nodes[0] as MemcachedNode;
+    throw new Error(`its client puts a key on ${nodes.length} servers, not on one.`);
   }
 
   /** A name that moved away, was invalidated there and moved back would show its old value again. */
