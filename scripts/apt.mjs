@@ -6,12 +6,14 @@ import { fail, run, say } from './run.mjs';
 
 const isRoot = process.getuid?.() === 0;
 const valkeyPackages = ['valkey-server', 'valkey-tools'];
+// A machine that has just started may still be updating itself.
+const WAIT_FOR_LOCK = 'DPkg::Lock::Timeout=300';
 let listsAreFresh = false;
 
 const output = (command, args) => execFileSync(command, args, { encoding: 'utf8' });
 
 function aptGetAsRoot(args) {
-  const command = ['DEBIAN_FRONTEND=noninteractive', 'apt-get', '-qq', ...args];
+  const command = ['DEBIAN_FRONTEND=noninteractive', 'apt-get', '-qq', '-o', WAIT_FOR_LOCK, ...args];
   if (isRoot) run('env', command);
   else run('sudo', ['env', ...command]);
 }
@@ -21,6 +23,7 @@ export function aptInstall(packages) {
   const names = packages.join(' ');
   if (!isRoot && !findExecutable('sudo')) fail(`Run this as root, then try again: apt-get install ${names}`);
   say(`Installing with apt${isRoot ? '' : ' (through sudo)'}: ${names}`);
+  say('Debian may start a service for each server. The tests use servers of their own, not those.');
   if (!listsAreFresh) aptGetAsRoot(['update']);
   listsAreFresh = true;
   aptGetAsRoot(['install', '--yes', '--no-install-recommends', ...packages]);

@@ -15,8 +15,16 @@ function matchesLock(dir) {
   });
 }
 
+/** npm only warns of an old Node, and Debian's own is too old. */
+function checkNode() {
+  const oldest = readJson(root, 'package.json').engines.node.replace('>=', '');
+  if (process.versions.node.localeCompare(oldest, 'en', { numeric: true }) >= 0) return;
+  fail(`leasekit needs Node ${oldest} or later; this is ${process.versions.node}.`);
+}
+
 /** Installs the npm packages of a folder of this repository, unless they are there already. */
 export function installPackages(folder = '.') {
+  checkNode();
   const cwd = resolve(root, folder);
   if (!existsSync(join(cwd, 'package-lock.json'))) fail(`${folder} has no package-lock.json.`);
   if (matchesLock(cwd)) return;

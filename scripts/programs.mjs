@@ -1,4 +1,4 @@
-// Where the servers that tests start are found. Needs no npm package, so it runs on a fresh clone.
+// Where the programs that tests start are found. Needs no npm package, so it runs on a fresh clone.
 import { accessSync, constants, existsSync, readdirSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -14,6 +14,11 @@ export const programs = {
   postgres: { executable: 'initdb', debian: 'postgresql' },
   pgbouncer: { executable: 'pgbouncer', debian: 'pgbouncer' },
   chromium: { executable: 'chromium', debian: 'chromium' },
+  git: { executable: 'git', debian: 'git' },
+  openssl: { executable: 'openssl', debian: 'openssl' },
+  script: { executable: 'script', debian: 'bsdutils' },
+  setsid: { executable: 'setsid', debian: 'util-linux' },
+  timeout: { executable: 'timeout', debian: 'coreutils' },
 };
 
 /** Debian keeps PostgreSQL's server programs off the PATH. Newest first. */
