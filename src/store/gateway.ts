@@ -31,6 +31,7 @@ export class Gateway {
   readonly #waiting: Batch[] = [];
   readonly #inFlight: Batch[] = [];
   #flushDue = false;
+  #headStart = false;
   #readsPerBatch: number;
 
   constructor(settings: GatewaySettings) {
@@ -168,11 +169,23 @@ export class Gateway {
     return batch;
   }
 
-  /** A full batch leaves at once, so that the server works on it while the next one fills. */
+  /**
+   * A full batch leaves at once, so that the server works on it while the next one fills. Clients write once
+   * in each turn of the event loop, so the first of a burst goes alone, or the two sides would take turns.
+   */
   #seal(batch: Batch): void {
     batch.sealed = true;
-    const place = this.#inFlight.length < MAX_BATCHES_IN_FLIGHT ? this.#waiting.lastIndexOf(batch) : -1;
-    if (place >= 0) this.#send(this.#waiting.splice(place, 1)[0] as Batch);
+    if (this.#headStart || this.#inFlight.length >= MAX_BATCHES_IN_FLIGHT) return;
+    const place = this.#waiting.lastIndexOf(batch);
+    if (place < 0) return;
+    const startsBurst = this.#inFlight.length === 0 && !this.store.local;
+    this.#send(this.#waiting.splice(place, 1)[0] as Batch);
+    if (!startsBurst) return;
+    this.#headStart = true;
+    this.runtime.afterIo(() => {
+      this.#headStart = false;
+      this.#flush();
+    });
   }
 
   #flushSoon(): void {
@@ -185,9 +198,12 @@ export class Gateway {
 
   readonly #flush = (): void => {
     this.#flushDue = false;
-    while (this.#waiting.length > 0 && this.#inFlight.length < MAX_BATCHES_IN_FLIGHT) {
-      this.#send(this.#waiting.shift() as Batch);
+    if (this.#headStart) return;
+    let sent = 0;
+    while (sent < this.#waiting.length && this.#inFlight.length < MAX_BATCHES_IN_FLIGHT) {
+      this.#send(this.#waiting[sent++] as Batch);
     }
+    this.#waiting.splice(0, sent);
   };
 
   #send(batch: Batch): void {
@@ -203,15 +219,20 @@ export class Gateway {
   }
 
   #accept(batch: Batch, results: readonly Result[]): readonly Reply[] {
-    if (batch instanceof ReadBatch && !this.store.local) this.#sizeReadsBy(results[0]);
-    if (!results.some((result) => result instanceof Error)) return results as readonly Seen[];
+    let characters = 0;
+    let failed = false;
+    for (const result of results) {
+      if (result instanceof Error) failed = true;
+      else characters += result.data?.length ?? 0;
+    }
+    if (batch instanceof ReadBatch && !this.store.local) this.#sizeReads(characters / results.length);
+    if (!failed) return results as readonly Seen[];
     return results.map((result) => (result instanceof Error ? this.#breaker.wrap(result) : result));
   }
 
   /** Shrinks read batches at once when records are large, and lets them grow back step by step. */
-  #sizeReadsBy(sample: Result | undefined): void {
-    if (sample instanceof Error || !sample?.data) return;
-    const fitting = Math.ceil(BATCH_CHARACTERS / sample.data.length);
+  #sizeReads(meanCharacters: number): void {
+    const fitting = Math.ceil(BATCH_CHARACTERS / meanCharacters);
     this.#readsPerBatch = Math.min(fitting, this.#readsPerBatch * 2, this.store.maxBatch);
   }
 

@@ -78,12 +78,16 @@ class Surveyor implements Survey {
 
   #visitItems(items: readonly unknown[]): void {
     this.rich ||= hasToJson(items);
+    if (Object.values(items).length > items.length) this.#refuse('an array with named fields');
     for (let index = 0; index < items.length; index++) this.#visitChild(index, items[index]);
   }
 
   /** Built-ins are known by name, since a test runner's sandbox has its own `Object` and `Date`. */
   #visitBuiltIn(value: object, prototype: object | null): void {
     const kind = prototype === null ? 'Object' : builtInName(value, prototype);
+    if ((kind === 'Date' || kind === 'Map' || kind === 'Set') && Object.keys(value).length > 0) {
+      this.#refuse(`a ${kind} with fields of its own`);
+    }
     if (kind === 'Date' && !Number.isNaN((value as Date).getTime())) {
       this.dates.push([...this.#path]);
       return;

@@ -129,6 +129,14 @@ test('a value that would not come back is refused with its path', async () => {
   });
 });
 
+test.each([[[1]], [new Date(0)], [new Map()], [new Set()]])(
+  'fields added to a built-in are refused, not dropped',
+  async (rows) => {
+    const load = () => ({ rows: Object.assign(rows, { total: 5 }) });
+    await expect(cacheOn(inProcess().store).get('k', load)).rejects.toMatchObject({ path: 'value.rows' });
+  },
+);
+
 test('a value of a type that this process lacks is a miss', async () => {
   const [knowing, unknowing] = await instances(inProcess(), { types }, {});
   await knowing.get('k', () => new Money(1n));

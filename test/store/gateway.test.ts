@@ -76,7 +76,9 @@ test('at most 32 batches are under way, and drain waits for the rest', async () 
 
 test('the queue of batches is bounded, and an outage fails all of it', async () => {
   const { gateway } = gatewayTo({ hold: true, maxBatch: 1 });
-  const batches = namesOf(32 + 65_536).map((name) => gateway.queueRead(name));
+  for (const name of namesOf(32)) gateway.queueRead(name);
+  await settle();
+  const batches = namesOf(65_536).map((name) => gateway.queueRead(name));
   await expect(gateway.read('extra')).rejects.toThrow('already waiting');
   await advance(1000);
   expect(await batches.at(-1).replies).toMatchObject([{ code: 'STORE_TIMEOUT' }]);

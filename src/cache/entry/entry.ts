@@ -30,7 +30,7 @@ export interface Lease extends Marker {
   readonly id: string;
   readonly tags: TagVersions;
   /** Another process waits, and wants to be told when the lease ends. */
-  readonly awaited?: true;
+  readonly awaited?: true | undefined;
 }
 
 export interface Writer extends Marker {

@@ -1,6 +1,15 @@
 import type { Draft, Seen } from '../../store/contract.ts';
 import { absolute } from '../../store/moment.ts';
-import { EMPTY, type Entry, type Marker, markersOf, NEW_LEASE, NO_TAGS, type Value } from './entry.ts';
+import {
+  EMPTY,
+  type Entry,
+  type Lease,
+  type Marker,
+  markersOf,
+  NEW_LEASE,
+  NO_TAGS,
+  type Value,
+} from './entry.ts';
 import { type Extras, parseExtras } from './extras.ts';
 
 // 1,<freshMs>,<graceMs>,<payload length>,<extras as JSON, or nothing>\n<payload>
@@ -58,19 +67,27 @@ function nextNumber(data: string): number {
 
 function withMarkers(value: Value | undefined, extras: Extras, seen: Seen, now: number): Entry {
   const { writtenAt } = seen;
-  const lease = current(extras.lease, writtenAt, now);
   const writers = extras.writers?.flatMap((writer) => current(writer, writtenAt, now) ?? []);
   return {
     value,
     stale: value && current(extras.stale, writtenAt, now),
     backoff: value && current(extras.backoff, writtenAt, now),
-    lease: lease?.id === NEW_LEASE ? { ...lease, id: seen.stamp } : lease,
+    lease: extras.lease && currentLease(extras.lease, seen, now),
     writers: writers?.length ? writers : undefined,
     floor: current(extras.floor, writtenAt, now),
     unversioned: current(extras.unversioned, writtenAt, now),
     changed: current(extras.changed, writtenAt, now),
     cooldown: current(extras.cooldown, writtenAt, now),
   };
+}
+
+function currentLease(
+  { id, until: moment, tags, awaited }: Lease,
+  seen: Seen,
+  now: number,
+): Lease | undefined {
+  const until = absolute(moment, seen.writtenAt);
+  return until > now ? { id: id === NEW_LEASE ? seen.stamp : id, until, tags, awaited } : undefined;
 }
 
 function current<M extends Marker>(marker: M | undefined, writtenAt: number, now: number): M | undefined {

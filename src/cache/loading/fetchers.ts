@@ -2,28 +2,16 @@ import { describe } from '../../common/checks.ts';
 import { Deferred } from '../../common/deferred.ts';
 import type { Runtime } from '../../common/runtime.ts';
 import { ArgumentError } from '../../errors.ts';
-import type { BatchLoader, LoadContext, Loader } from '../types.ts';
+import type { BatchLoader, Loader } from '../types.ts';
 import type { Load } from './load.ts';
 import { type CallOwner, LoaderCall } from './loader-call.ts';
 
 /** How a read gets at its caller's loader. */
 export interface Fetcher {
-  fetch(load: Load): Promise<unknown>;
+  /** The value, or a promise of it. Once that has settled, end `load.call`. */
+  fetch(load: Load): unknown;
   /** The read of `key` needs no load for now: it has ended, or waits for somebody else. */
   pause(key: string): void;
-}
-
-async function callLoader<T>(
-  owner: CallOwner,
-  loads: readonly Load[],
-  loader: (context: LoadContext) => T | PromiseLike<T>,
-): Promise<T> {
-  const call = new LoaderCall(owner, loads);
-  try {
-    return await call.start(loader);
-  } finally {
-    call.end();
-  }
 }
 
 export class SingleFetcher implements Fetcher {
@@ -35,8 +23,8 @@ export class SingleFetcher implements Fetcher {
     this.#loader = loader;
   }
 
-  fetch(load: Load): Promise<unknown> {
-    return callLoader(this.#owner, [load], this.#loader);
+  fetch(load: Load): unknown {
+    return new LoaderCall(this.#owner, [load]).start(this.#loader);
   }
 
   pause(): void {
@@ -100,7 +88,8 @@ export class BatchFetcher implements Fetcher {
   async #call(loads: readonly Load[]): Promise<Values> {
     this.#gathered = undefined;
     const keys = loads.map((load) => load.key);
-    return checkValues(await callLoader(this.#owner, loads, (context) => this.#loader(keys, context)));
+    const call = new LoaderCall(this.#owner, loads);
+    return checkValues(await call.start((context) => this.#loader(keys, context)));
   }
 }
 

@@ -11,6 +11,7 @@ import { LoadLease } from './load-lease.ts';
 /** A lease that the store has just granted. */
 export interface Grant {
   readonly seen: Seen;
+  /** The markers that the lease was granted under. */
   readonly entry: Entry;
   /** When the request left, on the monotonic clock. */
   readonly askedAt: number;
@@ -72,6 +73,7 @@ export class LeasedLoads {
         grant.entry.changed !== undefined && (settings.replicaLagMs > 0 || !grant.entry.changed.precaution);
       if (grant.tags.length > 0 || settings.replicaLagMs > 0) await this.#prepare(load, grant);
       const value = await read.fetcher.fetch(load);
+      load.call?.end();
       if (lease.tagging) await lease.tagging;
       const payload = codec.encode(value, read.key);
       const version = versionOf(value, settings);
@@ -95,6 +97,7 @@ export class LeasedLoads {
       }
       return { payload, source, until: 0 };
     } catch (error) {
+      load.call?.end();
       // Awaited, so that a caller who tries again at once does not meet the old lease.
       await lease.release();
       throw error;

@@ -68,28 +68,13 @@ export class LoadLease {
   }
 
   /** Resolves with whether the value was cached. If not, `ended` says why. */
-  async fill(value: Value, version: Version | undefined): Promise<boolean> {
-    const { settings, tags, entries } = this.#parts;
-    let stored = false;
-    try {
-      // A fill under dead tags would never be served, but its caller would be told that it was cached.
-      if (this.tags.length > 0 && !(await tags.keepAlive(this.tags, value.freshMs + value.graceMs))) {
-        await this.release();
-      }
-      if (!this.isLive(settings.runtime.monotonic())) return false;
-      let held = false;
-      await entries.update(this.name, this.#seen, (entry) => {
-        const next = fill(entry, this.id, value, version, settings);
-        held = next !== undefined;
-        stored = next?.value === value;
-        return next;
-      });
-      this.ended = stored ? 'filled' : held ? 'uncached' : 'lost';
-      return stored;
-    } catch (error) {
-      this.#fail(error);
-      return false;
-    }
+  fill(value: Value, version: Version | undefined): Promise<boolean> | false {
+    if (this.tags.length === 0) return this.#store(value, version);
+    // A fill under dead tags would never be served, but its caller would be told that it was cached.
+    return this.#parts.tags.keepAlive(this.tags, value.freshMs + value.graceMs).then(
+      (alive) => (alive ? this.#store(value, version) : this.release().then(() => false)),
+      (error) => this.#fail(error),
+    );
   }
 
   /** Never rejects: a lease that cannot be released runs out. */
@@ -101,6 +86,24 @@ export class LoadLease {
       (error) => settings.reporter.report(error),
     );
     return this.#released;
+  }
+
+  #store(value: Value, version: Version | undefined): Promise<boolean> | false {
+    const { settings, entries } = this.#parts;
+    if (!this.isLive(settings.runtime.monotonic())) return false;
+    let outcome: Loaded['source'] = 'lost';
+    const rule: Rule = (entry) => {
+      const next = fill(entry, this.id, value, version, settings);
+      outcome = next?.value === value ? 'filled' : next ? 'uncached' : 'lost';
+      return next;
+    };
+    return entries.update(this.name, this.#seen, rule).then(
+      () => {
+        this.ended = outcome;
+        return outcome === 'filled';
+      },
+      (error) => this.#fail(error),
+    );
   }
 
   async #pin(tags: readonly string[]): Promise<boolean> {
@@ -144,8 +147,9 @@ export class LoadLease {
     });
   }
 
-  #fail(error: unknown): void {
+  #fail(error: unknown): false {
     this.#parts.settings.reporter.report(error);
     void this.release('unavailable');
+    return false;
   }
 }

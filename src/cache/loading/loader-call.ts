@@ -60,7 +60,9 @@ export class LoaderCall {
     return this.#ticket.admitted.then(() => this.#enter(loader));
   }
 
+  /** Each load of a batch calls it; the first ends the call. */
   end(): void {
+    if (this.loads === NO_LOADS) return;
     if (this.#entered) chain.leave();
     this.#ticket?.finish();
     this.loads = NO_LOADS;

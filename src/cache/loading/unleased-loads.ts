@@ -52,6 +52,7 @@ export class UnleasedLoads {
       const value = await read.fetcher.fetch(turn.load);
       return { payload: this.#parts.codec.encode(value, read.key), source: 'uncached', until: 0 };
     } finally {
+      turn.load.call?.end();
       if (this.#newest.get(read.name) === turn) this.#newest.delete(read.name);
     }
   }

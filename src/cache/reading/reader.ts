@@ -211,6 +211,16 @@ export class Reader {
       return loadWithoutLease(reading, read, 'unavailable');
     }
     const { tags, signal } = read.options;
+    if (reply.wrote && !signal?.aborted && !reading.leased.find(read.name, reply.stamp)) {
+      gatherer?.expect(read.key);
+      return loadUnderLease(reading, read, {
+        seen: reply,
+        entry: EMPTY,
+        askedAt,
+        tags,
+        followsChange: false,
+      });
+    }
     const entry = reading.entries.decode(reply, read.key);
     const { value } = entry;
     let undecodable: string | undefined;
@@ -220,9 +230,6 @@ export class Reader {
       undecodable = value.payload;
     }
     gatherer?.expect(read.key);
-    if (reply.wrote && !signal?.aborted && !reading.leased.find(read.name, reply.stamp)) {
-      return loadUnderLease(reading, read, { seen: reply, entry, askedAt, tags, followsChange: false });
-    }
     return new Pursuit(reading, read, { seen: reply, entry, askedAt }, undecodable).run();
   }
 }
