@@ -7,6 +7,8 @@ import { SubscriberConnection } from './subscriber-connection.ts';
 const CHECK_INTERVAL_MS = 100;
 const READY_TIMEOUT_MS = 5000;
 const MIN_RECONNECT_INTERVAL_MS = 1000;
+/** Short, since invalidations wait out read leases while no acknowledgements arrive. */
+const MAX_RETRY_DELAY_MS = 200;
 
 interface Channel {
   readonly listeners: Set<(message: string) => void>;
@@ -124,7 +126,7 @@ export class Subscriber {
   #lose(cause: unknown): void {
     this.#disconnect();
     this.#lastFailure = cause;
-    const delayMs = Math.min(this.#failures++ * CHECK_INTERVAL_MS, MIN_RECONNECT_INTERVAL_MS);
+    const delayMs = Math.min(this.#failures++ * CHECK_INTERVAL_MS, MAX_RETRY_DELAY_MS);
     this.#retryAt = performance.now() + delayMs;
   }
 
