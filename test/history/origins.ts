@@ -77,10 +77,11 @@ export class Origins {
   }
 
   /** The call returned, or its process ended. */
-  setEnded({ id, keys: [key] }: Call, { at }: Pick<Return, 'at'>): Origin {
+  setEnded({ id, keys: [key] }: Call, { at, stored }: Pick<Return, 'at' | 'stored'>): Origin {
     const origin = this.#origins.get(`${id} ${key}`) as Origin;
     origin.endedAt = at;
-    origin.storedBy = at + (this.#rules.lateMs ?? 0);
+    // Only a call that got no answer can still land.
+    origin.storedBy = at + (stored === undefined ? (this.#rules.lateMs ?? 0) : 0);
     return origin;
   }
 

@@ -1,7 +1,13 @@
+import { execFile } from 'node:child_process';
 import { once } from 'node:events';
+import { realpathSync, renameSync, rmSync, statSync } from 'node:fs';
 import { connect } from 'node:net';
+import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { promisify } from 'node:util';
+import { programPath } from '../../../scripts/programs.mjs';
 import type { Address } from '../../support/ports.ts';
+import type { PostgresServer } from '../../support/postgres-server.ts';
 import { startProxy } from '../../support/proxy.ts';
 import { until } from '../../support/until.ts';
 import { LOGIN, TABLE } from '../worker/connect.ts';
@@ -63,18 +69,50 @@ export async function dynamoSite(): Promise<Site> {
   return behindProxy(server, {});
 }
 
+/** Gives a function that puts the backup in place of the stopped server's data. */
+async function backUp({ dir, host, port }: PostgresServer): Promise<() => void> {
+  const [data, backup] = [join(dir, 'data'), join(dir, 'backup')];
+  const program = join(dirname(realpathSync(programPath('postgres'))), 'pg_basebackup');
+  const args = [
+    '-h',
+    host,
+    '-p',
+    `${port}`,
+    '-U',
+    'postgres',
+    '-D',
+    backup,
+    '-c',
+    'fast',
+    '-X',
+    'fetch',
+    '-N',
+  ];
+  const { uid, gid } = statSync(data);
+  await promisify(execFile)(program, args, { uid, gid, cwd: dir });
+  return () => {
+    rmSync(data, { recursive: true, maxRetries: 5 });
+    renameSync(backup, data);
+  };
+}
+
 export async function postgresSite(): Promise<Site> {
   const { startPostgres } = await import('../../support/postgres-server.ts');
   const { TABLES_SQL } = await import('../../../src/postgres.ts');
-  const server = await startPostgres();
+  const server = await startPostgres({ settings: { wal_keep_size: '64MB' } });
   const rights = ['SELECT', 'INSERT', 'UPDATE', 'DELETE'];
   const grant = `GRANT ${rights} ON leasekit_records TO ${LOGIN.username}`;
   await server.query(TABLES_SQL);
   await server.query(`CREATE ROLE ${LOGIN.username} LOGIN; ${grant}`);
   return behindProxy(server, {
-    /** It recovers every commit from its log, so nothing is excused. */
-    async restart({ random }) {
-      await server.kill();
+    /** From a backup, as a lagging standby would be; or from its own log, which loses and excuses nothing. */
+    async restart({ random, atEdge }) {
+      if (random.chance(0.5)) {
+        const restore = await backUp(server);
+        await sleep(random.int(200, 700));
+        await atEdge('loss', server.kill);
+        restore();
+      } else await server.kill();
       await sleep(random.pick([0, 500, 1500]));
       await server.restart();
     },
