@@ -22,6 +22,7 @@ export interface FencedWrite {
   Key?: Record<string, unknown> | undefined;
   UpdateExpression?: string | undefined;
   ConditionExpression?: string | undefined;
+  ReturnValues?: string | undefined;
   ExpressionAttributeNames?: Record<string, string> | undefined;
   ExpressionAttributeValues?: Record<string, unknown> | undefined;
 }
@@ -50,10 +51,12 @@ export function withFence<Input extends FencedWrite>(
   }
   const value = document ? fence : { N: String(fence) };
   const { Item, UpdateExpression, ConditionExpression } = input;
+  // Without an expression, only this tells an update from a delete.
+  const isUpdate = !Item && (UpdateExpression !== undefined || input.ReturnValues === 'ALL_NEW');
   return {
     ...input,
     ...(Item && { Item: { ...Item, [attribute]: value } }),
-    ...(UpdateExpression && { UpdateExpression: settingFence(UpdateExpression) }),
+    ...(isUpdate && { UpdateExpression: settingFence(UpdateExpression) }),
     ConditionExpression: ConditionExpression
       ? `(${CONDITION}) AND ${grouped(ConditionExpression)}`
       : CONDITION,
@@ -62,9 +65,9 @@ export function withFence<Input extends FencedWrite>(
   };
 }
 
-function settingFence(update: string): string {
+function settingFence(update = ''): string {
   const set = `SET ${NAME} = ${VALUE}`;
-  return SET_CLAUSE.test(update) ? update.replace(SET_CLAUSE, `${set}, `) : `${set} ${update}`;
+  return SET_CLAUSE.test(update) ? update.replace(SET_CLAUSE, `${set}, `) : `${set} ${update}`.trimEnd();
 }
 
 /** DynamoDB refuses redundant parentheses, so only an OR outside all of them gets a pair. */

@@ -150,6 +150,13 @@ describe('withFence', () => {
     },
   );
 
+  test('an update that only reads still shuts out older holders', async () => {
+    const thing = item();
+    await thing.put(1);
+    expect((await thing.update(2, { ReturnValues: 'ALL_NEW' })).Attributes.fence).toEqual({ N: '2' });
+    await expect(thing.put(1)).rejects.toMatchObject(refused);
+  });
+
   test.each([
     'attribute_exists(a) OR attribute_exists(id)',
     '(attribute_exists(a) or attribute_exists(id))',
