@@ -63,8 +63,8 @@ export class ExpiringMap<Value = unknown> {
   /** A copy of the value, or `undefined`. The deadline stays as it is. */
   async get(key: string): Promise<Value | undefined> {
     this.#check(key);
-    const payload = await this.#updater.get(key);
-    return payload === undefined ? undefined : (this.#codec.decode(payload, key) as Value);
+    const found = await this.#updater.run(key, { kind: 'get' });
+    return found && (this.#codec.decode(found.payload, key) as Value);
   }
 
   /** Stores the value with a new deadline, in place of whatever is there. */

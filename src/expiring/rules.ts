@@ -35,7 +35,7 @@ export interface Plan {
 
 type State = Entry | undefined | typeof DAMAGED;
 
-export function liveEntry({ seen, found }: View): State {
+function liveEntry({ seen, found }: View): State {
   if (found === DAMAGED) return DAMAGED;
   return found.entry && found.entry.deadline > seen.now ? found.entry : undefined;
 }

@@ -1,7 +1,7 @@
 import { Deferred } from '../common/deferred.ts';
 import type { Reporter } from '../common/reporter.ts';
 import { randomToken } from '../common/token.ts';
-import { StoreError } from '../errors.ts';
+import { aboutKey, StoreError } from '../errors.ts';
 import { Gateway } from '../store/gateway.ts';
 import { absolute } from '../store/moment.ts';
 import { namespace, recordName } from '../store/names.ts';
@@ -9,15 +9,7 @@ import type { StoreSettings } from '../store/store-options.ts';
 import { Guesses } from './guesses.ts';
 import { type Terms, type Ticket, termsOf, verdictOn } from './receipts.ts';
 import { DAMAGED, type Entry } from './record.ts';
-import {
-  damagedRecord,
-  liveEntry,
-  type Operation,
-  type Outcome,
-  plan,
-  type View,
-  type Write,
-} from './rules.ts';
+import { damagedRecord, type Operation, type Outcome, plan, type View, type Write } from './rules.ts';
 import { MISSES_BEFORE_CLAIMING, shouldLookForClaim, Turn } from './turns.ts';
 
 const MAX_CALLS_WAITING_PER_KEY = 1_000_000;
@@ -67,14 +59,6 @@ export class Updater {
     this.#patienceMs = PATIENCE_IN_TIMEOUTS * settings.storeTimeoutMs;
   }
 
-  async get(key: string): Promise<string | undefined> {
-    if (this.#lanes.has(key)) return (await this.run(key, { kind: 'get' }))?.payload;
-    const name = recordName(this.#recordSpace, key);
-    const entry = liveEntry(this.#guesses.learn(name, await this.#gateway.read(name)));
-    if (entry === DAMAGED) throw damagedRecord(key);
-    return entry?.payload;
-  }
-
   run(key: string, operation: Operation): Promise<Answer | undefined> {
     const lane = this.#lanes.get(key) ?? this.#openLane(key);
     if (lane.calls.length >= MAX_CALLS_WAITING_PER_KEY) {
@@ -110,7 +94,8 @@ export class Updater {
     try {
       await this.#settle(lane);
     } catch (error) {
-      for (const call of takeInvolved(lane)) call.reject(error);
+      const failure = aboutKey(error, lane.key);
+      for (const call of takeInvolved(lane)) call.reject(failure);
     }
     if (lane.turn) await lane.turn.release().catch((error) => this.#reporter.report(error));
     lane.turn = undefined;
@@ -127,7 +112,7 @@ export class Updater {
     lane.involved = lane.calls.length;
     const guess = this.#guesses.about(lane.name);
     let view = guess ?? (await this.#read(lane));
-    if (!store.local && shouldLookForClaim(view, runtime)) {
+    if (!store.local && shouldLookForClaim(view, runtime) && lane.operations.some(mayWrite)) {
       if (await this.#turnOf(lane).giveWay(giveUpAt)) view = await this.#read(lane);
     }
     for (let misses = 0; ; ) {
@@ -149,6 +134,8 @@ export class Updater {
         const message = `Other writers kept changing the record for ${this.#patienceMs} ms. This call did nothing.`;
         throw new StoreError('STORE_CONTENDED', message, { key: lane.key });
       }
+      // In one process the winner must read again, so the losers go next without any claim or timer.
+      if (store.local) continue;
       await this.#turnOf(lane).claim(after.seenAt - sentAt, giveUpAt);
       view = await this.#read(lane);
     }
@@ -188,6 +175,10 @@ export class Updater {
     lane.turn ??= new Turn(this.#gateway, recordName(this.#turnSpace, lane.key), this.#writer);
     return lane.turn;
   }
+}
+
+function mayWrite({ kind }: Operation): boolean {
+  return kind !== 'get';
 }
 
 function takeInvolved(lane: Lane): Call[] {

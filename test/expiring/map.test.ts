@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { RUNTIME, systemRuntime } from '../../src/common/runtime.ts';
 import { ExpiringMap } from '../../src/expiring/expiring-map.ts';
@@ -90,6 +91,32 @@ test('ifEquals ignores the order of fields, and callers get copies', async () =>
   (await map.get('k')).user.id = 3;
   expect(await map.take('k', { ifEquals: value })).toBeUndefined();
   expect(await map.take('k', { ifEquals: { code: 'x', user: { name: 'a', id: 1 } } })).toBeDefined();
+});
+
+test('maps that contend in one process need no timer', async () => {
+  vi.useFakeTimers();
+  const store = memoryStore();
+  const maps = Array.from({ length: 8 }, () => mapOn(store, { prefix: 'p' }));
+  const counts = await Promise.all(maps.map(async (map) => (await map.increment('k')).count));
+  expect(counts.sort()).toEqual([1, 2, 3, 4, 5, 6, 7, 8]);
+});
+
+test('a get is not overtaken by a later change', async () => {
+  const inner = memoryStore();
+  // As in a pool of connections, where a swap can pass a read.
+  const read = (...args) => setImmediate().then(() => inner.read(...args));
+  const map = mapOn(altered(inner, { local: false, read }), {
+    [RUNTIME]: { ...systemRuntime, random: () => 0.5 },
+  });
+  await map.set('k', 1);
+  expect(await Promise.all([map.get('k'), map.delete('k')])).toEqual([1, true]);
+});
+
+test("a store's failure names the key", async () => {
+  const down = () => Promise.reject(new Error('down'));
+  const map = mapOn(altered(memoryStore(), { read: down, swap: down }));
+  await expect(map.get('k')).rejects.toMatchObject({ code: 'STORE_UNAVAILABLE', key: 'k' });
+  await expect(map.set('k', 1)).rejects.toMatchObject({ code: 'STORE_UNAVAILABLE', key: 'k' });
 });
 
 test('close lets calls finish and refuses new ones', async () => {
