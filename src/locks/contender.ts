@@ -3,7 +3,7 @@ import { describe } from '../common/checks.ts';
 import { Deferred } from '../common/deferred.ts';
 import type { Timer } from '../common/runtime.ts';
 import { observeAcquire } from '../diagnostics/locks.ts';
-import { LockBusyError } from '../errors.ts';
+import { aboutKey, LockBusyError } from '../errors.ts';
 import type { Context } from './context.ts';
 import type { Keeper } from './keeper.ts';
 import type { HeldLease } from './lease.ts';
@@ -93,6 +93,8 @@ export class Contender {
         throwIfCancelled(context, request);
         if (attempt === MAX_LATE_GRANTS) throw lease.loss;
       }
+    } catch (error) {
+      throw aboutKey(error, request.name);
     } finally {
       if (--this.#calls === 0) this.#idle?.resolve();
     }

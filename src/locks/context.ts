@@ -1,4 +1,5 @@
 import { LRUCache } from 'lru-cache';
+import { aboutKey } from '../errors.ts';
 import type { Seen } from '../store/contract.ts';
 import { Gateway } from '../store/gateway.ts';
 import { namespace, recordName } from '../store/names.ts';
@@ -31,6 +32,13 @@ export class Context {
   /** The store's name for one of the records of the lock `name`. */
   recordName(kind: 'lock' | 'queue' | 'done', name: string): string {
     return recordName(this.#spaces[kind], name);
+  }
+
+  /** Reads one of the records of the lock `name`. A failure names the lock. */
+  read(kind: 'lock' | 'done', name: string): Promise<Seen> {
+    return this.gateway.read(this.recordName(kind, name)).catch((error) => {
+      throw aboutKey(error, name);
+    });
   }
 
   /** Work that no caller waits for, but `close` does. Its failure is reported. */

@@ -23,16 +23,15 @@ export async function runOnce<T>(
   work: LockedWork<T>,
 ): Promise<OnceResult<T>> {
   const { name, keepMs, signal } = request;
-  const recordName = context.recordName('done', name);
   const hasSucceeded = ({ data, now, writtenAt }: Seen): boolean => {
-    if (data !== undefined && !SUCCESS.test(data)) throw unreadable(name, recordName);
+    if (data !== undefined && !SUCCESS.test(data)) throw unreadable(name, context.recordName('done', name));
     return data !== undefined && now - writtenAt < keepMs;
   };
   signal?.throwIfAborted();
-  if (hasSucceeded(await abortable(context.gateway.read(recordName), signal))) return { ran: false };
+  if (hasSucceeded(await abortable(context.read('done', name), signal))) return { ran: false };
   const lease = await contender.acquire(request);
   return runLocked(context.settings, lease, async (): Promise<OnceResult<T>> => {
-    const seen = await context.gateway.read(recordName);
+    const seen = await context.read('done', name);
     if (hasSucceeded(seen)) return { ran: false };
     if (lease.remainingMs === 0) throw lease.loss;
     const value = await work(lease);

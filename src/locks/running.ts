@@ -37,6 +37,11 @@ export async function runLocked<T>(
   lease: HeldLease,
   work: LockedWork<T>,
 ): Promise<T> {
+  // `close` may have come between the grant and this call.
+  if (lease.loss) {
+    await lease.release();
+    throw lease.loss;
+  }
   let value: T;
   lease.isWorking = true;
   try {

@@ -44,8 +44,8 @@ export function isGrant(result: Grant | View): result is Grant {
 
 const NOTHING: View = { record: undefined, stamp: ABSENT, inherited: false, now: 0, since: 0 };
 
-/** In-process stores keep no released records, which would fill them. This keeps their fences rising. */
-let highestLocalFence = 0;
+/** In-process stores keep no released records, which would fill them. These keep their fences rising. */
+const highestLocalFence = { granted: 0, released: 0 };
 
 /** Applies the lock rules to the store. Every method rejects if the store fails. */
 export class LockTable {
@@ -63,7 +63,7 @@ export class LockTable {
   }
 
   async read(name: string): Promise<View> {
-    return this.#view(name, await this.#context.gateway.read(this.#context.recordName('lock', name)));
+    return this.#view(name, await this.#context.read('lock', name));
   }
 
   /** How long until the bearer of `ticket` may take the lock, if its record stays as it is. */
@@ -88,7 +88,7 @@ export class LockTable {
     let view = from ?? this.#guess(name);
     for (let attempt = 1; ; attempt++) {
       const token = randomToken();
-      const fenceFloor = this.#isLocal ? highestLocalFence : 0;
+      const fenceFloor = this.#isLocal ? highestLocalFence.granted : 0;
       const bid = { token, leaseMs, owner, queued: ticket !== undefined, fenceFloor };
       const draft = rules.granted(view.record, view.inherited, bid, this.#clock);
       const sentAt = runtime.monotonic();
@@ -103,7 +103,14 @@ export class LockTable {
       if (!seen.wrote) view = this.#view(name, seen);
       const record = seen.wrote ? landed(draft, seen.writtenAt) : view.record;
       if (record?.token === token) {
-        if (this.#isLocal) highestLocalFence = Math.max(highestLocalFence, record.fence);
+        if (this.#isLocal) {
+          highestLocalFence.granted = Math.max(highestLocalFence.granted, record.fence);
+          // While this bid was queued, another may have been granted and released, and left no record.
+          if (view.stamp === ABSENT && record.fence <= highestLocalFence.released) {
+            this.#orphans.set(token, true);
+            return this.take(name, leaseMs, this.#view(name, seen), ticket);
+          }
+        }
         return { name, recordName, record, ticket, stamp: seen.stamp, sentAt, sentAtWall };
       }
       if (attempt === BIDS || this.blockedMs(view, ticket) > 0) return view;
@@ -179,6 +186,7 @@ export class LockTable {
     const successor = queue.entries.find(isOther) ?? (await first());
     const seen = await this.#free(context.recordName('lock', name), stamp, rules.released(record, successor));
     if (!seen.wrote) return seen;
+    if (this.#isLocal) noteLocalRelease(record);
     this.#view(name, seen);
     const wake = (waiter: rules.Successor | undefined): Promise<void> =>
       waiter ? context.wakeups.wake(waiter.ticket) : Promise.resolve();
@@ -208,7 +216,10 @@ export class LockTable {
   }
 
   #rememberFree(name: string, held: LockRecord, { stamp, now }: Seen): void {
-    if (this.#isLocal) return void this.#views.delete(name);
+    if (this.#isLocal) {
+      noteLocalRelease(held);
+      return void this.#views.delete(name);
+    }
     const since = this.#context.settings.runtime.monotonic();
     this.#views.set(name, { record: rules.released(held, undefined), stamp, inherited: false, now, since });
   }
@@ -222,6 +233,10 @@ export class LockTable {
     this.#views.set(name, view);
     return view;
   }
+}
+
+function noteLocalRelease({ fence }: LockRecord): void {
+  highestLocalFence.released = Math.max(highestLocalFence.released, fence);
 }
 
 function contended(name: string): StoreError {

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Locks, memoryStore } from '../../src/index.ts';
 import { gate } from '../support/gate.ts';
 import { newLocks } from './support.ts';
@@ -24,6 +24,62 @@ test('100,000 names leave nothing in the store, and fences rise though the clock
   expect(store.size).toBe(0);
   const clock = vi.spyOn(Date, 'now').mockReturnValue(Date.now() - 3_600_000);
   expect(await fenceOf('0').finally(() => clock.mockRestore())).toBeGreaterThan(first);
+});
+
+describe('under fake timers', () => {
+  function instances(length: number) {
+    vi.useFakeTimers();
+    onTestFinished(() => void vi.useRealTimers());
+    const store = memoryStore();
+    return Array.from({ length }, () => newLocks({ store }));
+  }
+
+  test('a bid that was queued while another held and released the lock gets a higher fence', async () => {
+    const [a, b] = instances(2);
+    const first = a.withLock('x', ({ fence }) => fence);
+    // More batches than a gateway sends at once.
+    const leases = (await Promise.all(Array.from({ length: 200 }, () => b.tryAcquire('x')))).filter(Boolean);
+    expect(leases).toHaveLength(1);
+    expect(leases[0].fence).toBeGreaterThan(await first);
+    expect(await a.holder('x')).toMatchObject({ fence: leases[0].fence });
+  });
+
+  test('a contended lock passes on though no time does', async () => {
+    const fences: number[] = [];
+    const calls = (locks) => [1, 2, 3].map(() => locks.withLock('x', ({ fence }) => fences.push(fence)));
+    await Promise.all(instances(8).flatMap(calls));
+    expect(fences).toEqual([...new Set(fences)].sort());
+  });
+
+  test('a lease renews, and a wait ends', async () => {
+    const [a, b] = instances(2);
+    const lease = await a.acquire('x');
+    const refusal = b.acquire('x').catch((error) => error.code);
+    await vi.advanceTimersByTimeAsync(30_000);
+    expect([await refusal, lease.signal.aborted]).toEqual(['LOCK_BUSY', false]);
+  });
+});
+
+test('work does not start if its Locks is closed just after the grant', async () => {
+  const [locks, work] = [newLocks({ store: memoryStore() }), vi.fn()];
+  const closing = locks.withLock('a', () => void locks.close()).catch(() => {});
+  await expect(locks.withLock('b', work)).rejects.toThrow('its Locks was closed');
+  await closing;
+  expect(work).not.toHaveBeenCalled();
+});
+
+test("a store's failure names the lock", async () => {
+  const store = memoryStore();
+  for (const method of ['read', 'swap']) vi.spyOn(store, method).mockRejectedValue(new Error('down'));
+  const locks = newLocks({ store });
+  for (const call of [
+    () => locks.acquire('x'),
+    () => locks.tryAcquire('x'),
+    () => locks.holder('x'),
+    () => locks.once('x', vi.fn(), { keepMs: 1 }),
+  ]) {
+    await expect(call()).rejects.toMatchObject({ code: 'STORE_UNAVAILABLE', key: 'x' });
+  }
 });
 
 describe('asking for a lock inside its own work', () => {
