@@ -48,6 +48,25 @@ async function application(name, ...packages) {
   return dir;
 }
 
+/** Type-checks `code` as ESM and as CommonJS, with our declarations. Gives what the compiler prints. */
+function compile(app, code, options = {}) {
+  const files = ['main.mts', 'main.cts'];
+  for (const file of files) writeFileSync(join(app, file), code);
+  const compilerOptions = {
+    strict: true,
+    exactOptionalPropertyTypes: true,
+    skipLibCheck: false,
+    noEmit: true,
+    module: 'nodenext',
+    lib: ['es2023'],
+    types: ['node'],
+    typeRoots: [join(root, 'node_modules/@types')],
+    ...options,
+  };
+  writeFileSync(join(app, 'tsconfig.json'), JSON.stringify({ compilerOptions, files }));
+  return run(app, tool('tsc'), '-p', '.');
+}
+
 // Packing rebuilds dist/, which other tests are using, so it happens in a copy of the working tree.
 beforeAll(async () => {
   work = mkdtempSync(join(tmpdir(), 'leasekit-package-'));
@@ -105,20 +124,30 @@ describe.each([
       export const value: Promise<number> = cache.get('k', () => 1);
       // @ts-expect-error The loader decides the type.
       export const wrong: Promise<string> = cache.get('k', () => 1);`;
-    const files = ['main.mts', 'main.cts'];
-    for (const file of files) writeFileSync(join(app, file), code);
-    const compilerOptions = {
-      strict: true,
-      exactOptionalPropertyTypes: true,
-      skipLibCheck: false,
-      noEmit: true,
-      module: 'nodenext',
-      lib: ['es2023'],
-      types: ['node'],
-      typeRoots: [join(root, 'node_modules/@types')],
-    };
-    writeFileSync(join(app, 'tsconfig.json'), JSON.stringify({ compilerOptions, files }));
-    expect(await run(app, tool('tsc'), '-p', '.')).toBe('');
+    expect(await compile(app, code)).toBe('');
+  });
+
+  test.each([
+    ["Node's types", {}],
+    ['the disposable lib', { lib: ['es2023', 'dom', 'esnext.disposable'], types: [] }],
+  ])('a lease suits await using under %s', async (_name, options) => {
+    const code = `
+      import { Locks } from 'leasekit';
+      export async function fence(locks: Locks): Promise<number> {
+        await using lease = await locks.acquire('a');
+        await using tried = await locks.tryAcquire('b');
+        return tried?.fence ?? lease.fence;
+      }`;
+    expect(await compile(app, code, options)).toBe('');
+  });
+
+  test('a lease compiles without the types for await using', async () => {
+    const code = `
+      import { Locks } from 'leasekit';
+      // @ts-expect-error This program must lack them.
+      Symbol.asyncDispose;
+      export const released: Promise<boolean> = new Locks().acquire('a').then((lease) => lease.release());`;
+    expect(await compile(app, code, { lib: ['es2023', 'dom'], types: [] })).toBe('');
   });
 
   test('the command prints its help', async () => {
