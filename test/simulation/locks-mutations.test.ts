@@ -39,7 +39,15 @@ testMutations([
   removing('a renewal counts from its reply', close, 'one holder', 'table', '...sent,', `${fromReply},`),
   removing('no wall clock', withClock, 'one holder', 'lease', 'runtime.wall() - this.#grant.sentAtWall', '0'),
   removing('no monotonic clock', withClock, 'one holder', 'lease', ELAPSED, '0,'),
-  removing('a late grant is used', withClock, 'valid grant', 'contender', '!lease.loss && ', ''),
+  {
+    name: 'a late grant is used',
+    scenario: withClock,
+    breaks: 'valid grant',
+    edits: [
+      { file: 'locks/contender.ts', text: '!lease.loss && ', replacement: '' },
+      { file: 'locks/running.ts', text: 'if (lease.loss) {', replacement: 'if (false) {' },
+    ],
+  },
   removing(
     'attempts share a token',
     withClock,
