@@ -52,7 +52,8 @@ async function runInChild(setup: Setup): Promise<void> {
 say(`${setups.length} set-ups, ${jobs} at a time, seed ${seed}`);
 const progress = () => say(`${finished} of ${setups.length} set-ups done: ${progressLine(results)}`);
 const ticker = setInterval(progress, PROGRESS_EVERY_MS);
-const queue = setups.values();
+// The slower ones come first, so that the jobs end together.
+const queue = setups.toReversed().values();
 await Promise.all(
   Array.from({ length: Math.min(jobs, setups.length) }, async () => {
     for (const setup of queue) await runInChild(setup);

@@ -48,7 +48,7 @@ export interface Setup extends Omit<Options, 'stores' | 'topologies' | 'clients'
 }
 
 /** What one core bears with room to spare. A set-up's share of the operations goes by it. */
-const RATES = { single: 5000, sentinel: 4500, cluster: 2000, memcached: 2500, postgres: 1000, dynamodb: 150 };
+const RATES = { single: 5000, sentinel: 4500, cluster: 1300, memcached: 2000, postgres: 700, dynamodb: 80 };
 
 export function planSetups({ stores, topologies, clients, controls, ...size }: Options): Setup[] {
   const places = stores.flatMap((store): Pick<Setup, 'store' | 'topology' | 'client'>[] => {

@@ -13,10 +13,10 @@ import { bentoCache, cacheAside } from './peers.ts';
 import { probe } from './probe.ts';
 import { LoaderError, Traffic } from './traffic.ts';
 
-const TICK_MS = 10;
-const CHANGE_SHARE = 0.025;
+const TICK_MS = 30;
+const CHANGE_SHARE = 0.008;
 /** Calls under way on one cache, past which it is given no more. */
-const MAX_OPEN_CALLS = 400;
+const MAX_OPEN_CALLS = 600;
 
 const brief: Brief = JSON.parse(process.argv[2]);
 const { setup } = brief;
@@ -79,7 +79,7 @@ function startCalls(): void {
   for (let i = 0; i < calls && user.openCalls < MAX_OPEN_CALLS; i++) {
     const luck = random.next();
     const { traffic } = user;
-    const read = () => (luck > 0.95 && !peer ? traffic.getMany() : traffic.read());
+    const read = () => (luck > 0.97 && !peer ? traffic.getMany() : traffic.read());
     user.openCalls++;
     void track(luck < CHANGE_SHARE ? traffic.change(random.pick(user.changes)) : read()).then(() => {
       user.openCalls--;
@@ -91,7 +91,7 @@ const orders: Record<Order['type'], (order) => unknown> = {
   start() {
     void track(repeat(startCalls, TICK_MS));
     if (!locks) return;
-    for (let i = 0; i < 2; i++) void track(repeat(() => takeLock(locks, around), 40));
+    for (let i = 0; i < 2; i++) void track(repeat(() => takeLock(locks, around), 100));
     void track(repeat(() => serveTerm(locks, around, stopping.signal), 20));
   },
   skew({ ms }) {
