@@ -33,7 +33,7 @@ describe('a long getMany', () => {
     const cache = onSlowStore();
     const loadsSeen = afterIo().then(() => cache.stats().loads);
     await cache.getMany(names(6000), echo);
-    expect(await loadsSeen).toBeLessThan(3);
+    expect([await loadsSeen, cache.stats().loads]).toEqual([1, 3]);
   });
 
   test('keeps the order, the repeats and the tags of the list as it was given', async () => {
