@@ -55,6 +55,11 @@ export class LeaseCache {
     return this.#parts.settings.prefix;
   }
 
+  /** False if its records are in this process, where no other process can invalidate them. */
+  get isShared(): boolean {
+    return !this.#parts.settings.store.local;
+  }
+
   /**
    * The key's value, as a copy of the caller's own. On a miss, one caller across all processes runs `load`
    * and the others wait for it, at most `waitMs`. A failing store does not fail the read. An error of `load`

@@ -1,12 +1,11 @@
 // Checks a feed's settings against the database, and works out which processes may share a follower.
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import { randomToken } from '../common/token.ts';
 import { type Relation, readPublication, readRelations } from './catalog.ts';
 import type { Control } from './control.ts';
 import { parseCoverage } from './coverage.ts';
 import type { Parsers } from './decoder.ts';
 import { digest } from './digest.ts';
-import type { FeedCache, Settings, Target } from './options.ts';
+import type { Settings, Target } from './options.ts';
 import { checkMappers, checkPublication, checkTablesExist, rehearse, relationProblem } from './refusals.ts';
 import { foreignSlot, readPermanentSlot } from './slots.ts';
 
@@ -15,13 +14,6 @@ export interface Layout {
   readonly id: string;
   /** `false` if a cache lives in this process, where no other follower can reach it. */
   readonly isShared: boolean;
-}
-
-/** A cache that answers between two immediates, where Node polls for no I/O, is in this process. */
-async function isInProcess(cache: FeedCache): Promise<boolean> {
-  const [first, second] = [nextTurn(), nextTurn(false)];
-  const answered = first.then(() => cache.inspect('leasekit:feed')).then(() => true);
-  return Promise.race([answered.catch(() => false), second]);
 }
 
 /** Judges `keys` and `tags` by what they return, since their source differs from build to build. */
@@ -54,6 +46,6 @@ export async function settleLayout(settings: Settings, control: Control, parsers
   if (publication) checkPublication(name, publication, relations);
   if (slot && !(slot.fits && parseCoverage(publication?.comment))) throw foreignSlot(name);
 
-  const isShared = !(await Promise.all(targets.map(({ cache }) => isInProcess(cache)))).includes(true);
+  const isShared = targets.every(({ cache }) => cache.isShared);
   return { id: digest(isShared ? [version, behaviours.sort()] : randomToken()), isShared };
 }

@@ -12,8 +12,8 @@ export type RowMapper = (row: ChangedRow) => readonly (string | null)[];
 
 /** The part of `LeaseCache` that a feed calls. */
 export interface FeedCache {
-  readonly prefix?: string;
-  inspect(key: string): Promise<unknown>;
+  readonly prefix: string;
+  readonly isShared: boolean;
   invalidate(keys: string[]): Promise<unknown>;
   invalidateTags(tags: string[]): Promise<unknown>;
   clear(): Promise<unknown>;
@@ -133,7 +133,7 @@ function checkRule(table: string, rule: TableRule): Target {
   const option = `tables.${table}`;
   if (typeof rule !== 'object' || rule === null) throw new OptionError(option, 'must be { cache, keys }.');
   const { cache, keys, tags, tableTag } = rule;
-  const methods = [cache?.inspect, cache?.invalidate, cache?.invalidateTags, cache?.clear];
+  const methods = [cache?.invalidate, cache?.invalidateTags, cache?.clear];
   if (methods.some((method) => typeof method !== 'function')) {
     throw new OptionError(`${option}.cache`, `must be a LeaseCache; got ${describe(cache)}.`);
   }

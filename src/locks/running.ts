@@ -37,8 +37,8 @@ export async function runLocked<T>(
   lease: HeldLease,
   work: LockedWork<T>,
 ): Promise<T> {
-  // `close` may have come between the grant and this call.
-  if (lease.loss) {
+  // `close`, or work that blocked the event loop, may have come between the grant and this call.
+  if (lease.remainingMs === 0) {
     await lease.release();
     throw lease.loss;
   }

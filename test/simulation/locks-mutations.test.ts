@@ -45,7 +45,7 @@ testMutations([
     breaks: 'valid grant',
     edits: [
       { file: 'locks/contender.ts', text: '!lease.loss && ', replacement: '' },
-      { file: 'locks/running.ts', text: 'if (lease.loss) {', replacement: 'if (false) {' },
+      { file: 'locks/running.ts', text: 'if (lease.remainingMs === 0) {', replacement: 'if (false) {' },
     ],
   },
   removing(
