@@ -171,16 +171,15 @@ export class Gateway {
 
   /**
    * A full batch leaves at once, so that the server works on it while the next one fills. Clients write once
-   * in each turn of the event loop, so the first of a burst goes alone, or the two sides would take turns.
+   * in each turn of the event loop, so the first of a turn goes alone, or the two sides would wait for each other.
    */
   #seal(batch: Batch): void {
     batch.sealed = true;
     if (this.#headStart || this.#inFlight.length >= MAX_BATCHES_IN_FLIGHT) return;
     const place = this.#waiting.lastIndexOf(batch);
     if (place < 0) return;
-    const startsBurst = this.#inFlight.length === 0 && !this.store.local;
     this.#send(this.#waiting.splice(place, 1)[0] as Batch);
-    if (!startsBurst) return;
+    if (this.store.local) return;
     this.#headStart = true;
     this.runtime.afterIo(() => {
       this.#headStart = false;

@@ -1,5 +1,6 @@
-import { aboutKey, UnsupportedError } from '../../errors.ts';
-import type { ScanPage, Seen } from '../../store/contract.ts';
+import { aboutKey, StoreError, UnsupportedError } from '../../errors.ts';
+import type { Reply } from '../../store/batch.ts';
+import { type Draft, type ScanPage, type Seen, UNGUARDED } from '../../store/contract.ts';
 import { UNSEEN } from '../entries.ts';
 import {
   type Change,
@@ -8,6 +9,8 @@ import {
   mergeChanges,
   UNVERSIONED,
 } from '../entry/change-rules.ts';
+import { EMPTY } from '../entry/entry.ts';
+import { encodeEntry } from '../entry/format.ts';
 import type { Parts } from '../parts.ts';
 import { Owed } from './owed.ts';
 
@@ -18,9 +21,12 @@ const NOTHING_NEW: Change = { version: undefined, unversioned: false };
 export class Invalidator {
   readonly owed: Owed;
   readonly #parts: Parts;
+  /** What a plain invalidation leaves of any record that has no markers. */
+  readonly #afterUnguarded: Draft | undefined;
 
   constructor(parts: Parts) {
     this.#parts = parts;
+    this.#afterUnguarded = encodeEntry(invalidate(EMPTY, 0, UNVERSIONED, parts.settings), 0);
     this.owed = new Owed(parts, {
       keys: (keys) => this.keys(keys, NOTHING_NEW),
       tags: (tags) => this.tags(tags),
@@ -28,13 +34,36 @@ export class Invalidator {
     });
   }
 
-  async keys(keys: readonly string[], change: Change): Promise<void> {
-    const paid = this.owed.paying('keys', keys);
+  keys(keys: readonly string[], change: Change): Promise<void> {
+    const { settings, gateway, entries } = this.#parts;
+    const key = keys[0] as string;
+    if (keys.length !== 1 || change !== UNVERSIONED || settings.staleMs > 0 || this.owed.changeOf(key)) {
+      return this.#dropAll(keys, change);
+    }
+    // The usual case needs no rule run for it, and no promise but the caller's.
+    const batch = gateway.queueSwap({
+      name: entries.nameOf(key),
+      expected: UNGUARDED,
+      draft: this.#afterUnguarded,
+    });
+    const { slot } = batch;
+    return batch.replies.then((replies) => {
+      const reply = replies[slot] as Reply;
+      return reply instanceof StoreError || mayBeWatched([reply])
+        ? this.#dropAll(keys, change, reply)
+        : undefined;
+    });
+  }
+
+  /** `reply` answers a first attempt on the only key. */
+  async #dropAll(keys: readonly string[], change: Change, reply?: Reply): Promise<void> {
+    // An attempt that left before a debt was incurred does not pay it.
+    const paid = reply ? undefined : this.owed.paying('keys', keys);
     try {
-      const results =
-        keys.length === 1
-          ? [await this.#drop(keys[0] as string, change)]
-          : await Promise.all(keys.map((key) => this.#drop(key, change)));
+      if (reply instanceof StoreError) throw reply;
+      const results = reply?.wrote
+        ? [reply]
+        : await Promise.all(keys.map((key) => this.#drop(key, change, reply)));
       if (mayBeWatched(results)) await this.#parts.announcer.announce({ keys });
       paid?.();
     } catch (error) {
@@ -85,7 +114,7 @@ export class Invalidator {
     }
   }
 
-  #drop(key: string, given: Change): Promise<Seen> {
+  #drop(key: string, given: Change, found: Seen = UNSEEN): Promise<Seen> {
     const { settings, gateway, entries } = this.#parts;
     const name = entries.nameOf(key);
     const owed = this.owed.changeOf(key);
@@ -97,7 +126,7 @@ export class Invalidator {
         entries.reportMismatch(entry);
         return rule(entry, now, change, settings);
       });
-    return rule === invalidate ? apply(UNSEEN) : gateway.read(name).then(apply);
+    return rule === invalidate ? apply(found) : gateway.read(name).then(apply);
   }
 }
 
