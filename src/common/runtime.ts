@@ -39,6 +39,11 @@ export function runtimeOf(options: object): Runtime {
   return (options as { [RUNTIME]?: Runtime })[RUNTIME] ?? systemRuntime;
 }
 
+/** Rounded down, and never negative. The small addend absorbs floating-point dust. */
+export function wholeMs(ms: number): number {
+  return Math.max(0, Math.floor(ms + 0.001));
+}
+
 export function sleep(runtime: Runtime, ms: number): Promise<void> {
   return new Promise((resolve) => runtime.after(ms, resolve));
 }

@@ -9,6 +9,7 @@ export interface Copy {
   readonly promise: Promise<unknown> | undefined;
   /** When the store's value expires, on the monotonic clock. */
   readonly until: number;
+  /** The same on the wall clock, counted from the tier's creation. */
   readonly untilWall: number;
   readonly tags: readonly string[];
   readonly bytes: number;

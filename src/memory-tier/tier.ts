@@ -1,6 +1,6 @@
 import { Deferred } from '../common/deferred.ts';
 import type { Reporter } from '../common/reporter.ts';
-import type { Runtime, Timer } from '../common/runtime.ts';
+import { type Runtime, type Timer, wholeMs } from '../common/runtime.ts';
 import type { Gateway } from '../store/gateway.ts';
 import type { Codec } from '../values/codec.ts';
 import { Copies, type Copy, type CopyLimits } from './copies.ts';
@@ -21,6 +21,8 @@ export interface StoredValue {
 /** Copies of the store's values, served only while this process holds a read lease. */
 export class MemoryTier {
   readonly #runtime: Runtime;
+  /** Wall times count from here. V8 keeps small whole numbers inside a copy, and others a fetch away. */
+  readonly #wallOrigin: number;
   readonly #copies: Copies;
   readonly #member: Member;
   #starting: { readonly done: Deferred<void>; readonly timer: Timer } | undefined;
@@ -28,6 +30,7 @@ export class MemoryTier {
 
   constructor(gateway: Gateway, group: string, limits: CopyLimits, reporter: Reporter) {
     this.#runtime = gateway.runtime;
+    this.#wallOrigin = gateway.runtime.wall();
     this.#copies = new Copies(limits);
     const drop = (notice: Notice): void => this.drop(notice);
     this.#member = new Member({ gateway, group, reporter, drop, onAttempt: () => this.#endStart() });
@@ -61,13 +64,19 @@ export class MemoryTier {
     if (!copy) return undefined;
     const now = this.#runtime.monotonic();
     const wall = this.#runtime.wall();
-    if (now >= copy.until || wall >= copy.untilWall) {
+    if (now >= copy.until || wall - this.#wallOrigin >= copy.untilWall) {
       this.#copies.delete(key);
       return undefined;
     }
     const { until } = this.#member.standing;
     if (now >= until.monotonic || wall >= until.wall) return undefined;
     return tags.length === 0 || tags.every((tag) => copy.tags.includes(tag)) ? copy : undefined;
+  }
+
+  /** By whichever clock has run further: only the wall clock counts the time that a machine slept. */
+  timeLeft({ until, untilWall }: Copy): number {
+    const wall = this.#runtime.wall() - this.#wallOrigin;
+    return wholeMs(Math.min(until - this.#runtime.monotonic(), untilWall - wall));
   }
 
   /** Keeps a hit, unless it may have been invalidated since `ticket`. Returns the value for its reader. */
@@ -87,8 +96,8 @@ export class MemoryTier {
     const copy: Copy = {
       take: copier ?? constant(value),
       promise: copier ? undefined : Promise.resolve(value),
-      until,
-      untilWall: this.#runtime.wall() + (until - this.#runtime.monotonic()),
+      until: wholeMs(until),
+      untilWall: wholeMs(this.#runtime.wall() - this.#wallOrigin + (until - this.#runtime.monotonic())),
       tags,
       bytes: payload.length + key.length + OVERHEAD_BYTES,
     };

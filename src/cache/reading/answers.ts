@@ -1,3 +1,4 @@
+import { wholeMs } from '../../common/runtime.ts';
 import { freezeDeeply } from '../../memory-tier/freeze.ts';
 import { freshUntil, type Value } from '../entry/entry.ts';
 import type { Loaded } from '../loading/load.ts';
@@ -46,11 +47,6 @@ export class Answers {
     const { counters, settings } = this.#parts;
     if (!read.options.signal?.aborted) counters.sources[source]++;
     if (!read.detailed) return value;
-    return { value, source, ttlMs: until === 0 ? 0 : timeLeft(until, settings.runtime.monotonic()) };
+    return { value, source, ttlMs: until === 0 ? 0 : wholeMs(until - settings.runtime.monotonic()) };
   }
-}
-
-/** Whole milliseconds, rounded down. The small addend absorbs floating-point dust. */
-export function timeLeft(until: number, now: number): number {
-  return Math.max(0, Math.floor(until - now + 0.001));
 }

@@ -17,7 +17,7 @@ import { type CallOwner, LoaderCall } from '../loading/loader-call.ts';
 import { UnleasedLoads } from '../loading/unleased-loads.ts';
 import type { Parts } from '../parts.ts';
 import type { BatchLoader, Loader } from '../types.ts';
-import { Answers, timeLeft, UNDECODABLE } from './answers.ts';
+import { Answers, UNDECODABLE } from './answers.ts';
 import { loadUnderLease, loadWithoutLease, Pursuit, type Reading } from './pursuit.ts';
 import { Read } from './read.ts';
 
@@ -52,17 +52,11 @@ export class Reader {
   }
 
   readOne(key: string, loader: Loader<unknown>, options: CallOptions, detailed: boolean): Promise<unknown> {
-    const { tier, settings } = this.#reading;
+    const { tier } = this.#reading;
     const copy = tier && this.#fromMemory(key, options);
     if (copy) {
       if (!detailed) return copy.promise ?? Promise.resolve(copy.take());
-      const { runtime } = settings;
-      // The wall clock alone has counted the time that the machine slept.
-      const ttlMs = Math.min(
-        timeLeft(copy.until, runtime.monotonic()),
-        timeLeft(copy.untilWall, runtime.wall()),
-      );
-      return Promise.resolve({ value: copy.take(), source: 'memory', ttlMs });
+      return Promise.resolve({ value: copy.take(), source: 'memory', ttlMs: tier.timeLeft(copy) });
     }
     const read = this.#begin(key, new SingleFetcher(this.#owner, loader), options, detailed);
     const starting = tier?.start();
