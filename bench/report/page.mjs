@@ -48,4 +48,6 @@ export function publish(suite, tables) {
   const chart = suite.chart ? [saveChart(suite.chart, tables)] : [];
   const block = [open, ...chart, renderTables(tables), conditions(suite), close].join('\n\n');
   writeFileSync(path, page.slice(0, start) + block + page.slice(end + close.length));
+  // Biome aligns the tables, and `npm test` checks that it has.
+  execFileSync('npx', ['biome', 'format', '--write', path], { cwd: root, stdio: 'ignore' });
 }

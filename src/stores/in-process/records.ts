@@ -32,7 +32,7 @@ export class RecordTable {
   readonly #durable = new Map<string, LocalRecord>();
   #durableBytes = 0;
   #reclaimFrom: Cursor | undefined;
-  #unswept: string[] = [];
+  #sweepFrom: Iterator<string> | undefined;
   #sweepDue = false;
 
   constructor(limits: RecordLimits) {
@@ -46,7 +46,7 @@ export class RecordTable {
   }
 
   names(): string[] {
-    return [...this.#evictable.keys(), ...this.#durable.keys()];
+    return [...this.#oldestFirst()];
   }
 
   get(name: string, now: number): LocalRecord | undefined {
@@ -123,10 +123,21 @@ export class RecordTable {
     }, SWEEP_INTERVAL_MS).unref();
   }
 
+  /** Live, so that it holds on to no evicted names. Changes to the table can only end a pass early. */
+  *#oldestFirst(): Generator<string> {
+    yield* this.#evictable.rkeys();
+    yield* this.#durable.keys();
+  }
+
   #sweep(): void {
     const now = Date.now();
-    if (this.#unswept.length === 0) this.#unswept = this.names();
-    for (const name of this.#unswept.splice(-RECORDS_PER_SWEEP)) {
+    for (let left = RECORDS_PER_SWEEP; left > 0; left--) {
+      this.#sweepFrom ??= this.#oldestFirst();
+      const { done, value: name } = this.#sweepFrom.next();
+      if (done) {
+        this.#sweepFrom = undefined;
+        break;
+      }
       const record = this.#evictable.peek(name) ?? this.#durable.get(name);
       if (record && record.expiresAt <= now) this.delete(name);
     }

@@ -68,16 +68,18 @@ local reply, outcomes, creates, replaces, deletes = { '' }, {}, {}, {}, {}
 
 -- One MGET is cheapest where the sender has seen the records. For others only the envelope is read, so that
 -- deleting a large value costs no more than a small one.
-local blind = false
+-- To delete an unguarded record, its flag alone will do.
+local blind, deletesOnly = false, not ARGV[3]
 for i = 1, count do blind = blind or (ARGV[3 * i] or '${UNGUARDED}') == '${UNGUARDED}' end
 local heads = blind and {} or redis.call('MGET', unpack(KEYS, 1, count))
 local unseen = not blind and 0 or redis.call('EXISTS', unpack(KEYS, 1, count))
 for i = 1, count do
   if unseen == 0 then break end
-  local head = redis.pcall('GETRANGE', KEYS[i], '0', '${ENVELOPE_LENGTH}')
+  local head = deletesOnly and redis.pcall('GETRANGE', KEYS[i], '1', '1')
+  if head ~= 'u' then head = redis.pcall('GETRANGE', KEYS[i], '0', '${ENVELOPE_LENGTH}') end
   if head ~= '' then
-    if head.err and not find(head.err, 'WRONGTYPE', 1, true) then error(head) end
-    heads[i], unseen = head.err and '' or head, unseen - 1
+    if type(head) == 'table' and not find(head.err, 'WRONGTYPE', 1, true) then error(head) end
+    heads[i], unseen = type(head) == 'table' and '' or head, unseen - 1
   end
 end
 if not blind then
@@ -111,7 +113,7 @@ local lastHead, lastExpected, matched
 for i = 1, count do
   local head, expected, mode = heads[i], ARGV[3 * i] or '${UNGUARDED}', ARGV[3 * i + 1] or ''
   local outcome = '${Outcome.done}'
-  if head ~= lastHead or expected ~= lastExpected or expected == '${UNGUARDED}' then
+  if head ~= lastHead or expected ~= lastExpected or (expected == '${UNGUARDED}' and not deletesOnly) then
     lastHead, lastExpected, matched = head, expected, matches(head, expected, mode ~= '')
   end
   if not matched then
