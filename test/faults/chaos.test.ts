@@ -7,8 +7,8 @@ import { runSetup } from './run.ts';
 const TIMEOUT_MS = 180_000;
 
 /** At a gentle rate, which leaves a busy machine room to recover. */
-function run(line: string, rate: number) {
-  const [setup] = planSetups(parseOptions(`${line} --seed ${seed}`.split(' ')).options);
+function run(line: string, rate: number, round = 0) {
+  const [setup] = planSetups(parseOptions(`${line} --seed ${(seed + round) % 2 ** 32}`.split(' ')).options);
   return runSetup({ ...setup, rate });
 }
 
@@ -28,7 +28,11 @@ test.for(['cache-aside', 'bentocache'])(
   '%s is caught serving old data',
   { timeout: TIMEOUT_MS },
   async (control, { expect }) => {
-    const { broken } = await run(`--stores none --controls ${control} --operations 25000`, 5000);
+    // Real processes meet a race by chance, and one short run can miss it.
+    let broken = {};
+    for (let round = 0; round < 12 && Object.keys(broken).length === 0; round++) {
+      ({ broken } = await run(`--stores none --controls ${control} --operations 25000`, 5000, round));
+    }
     expect(Object.keys(broken).join()).toMatch(/^(no stale (read|set),?)+$/);
   },
 );
