@@ -37,10 +37,12 @@ export abstract class Batch {
 /** Reads of one name share a slot: the request leaves after all of them began. */
 export class ReadBatch extends Batch {
   readonly create: Draft | undefined;
+  readonly #likelyCharacters: number;
 
-  constructor(create: Draft | undefined) {
+  constructor(create: Draft | undefined, likelyCharacters: number) {
     super();
     this.create = create;
+    this.#likelyCharacters = likelyCharacters;
   }
 
   add(name: string): void {
@@ -48,7 +50,7 @@ export class ReadBatch extends Batch {
   }
 
   send(store: Store): Promise<readonly Result[]> {
-    return store.read(this.names, this.create);
+    return store.read(this.names, this.create, this.#likelyCharacters);
   }
 }
 

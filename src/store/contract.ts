@@ -84,9 +84,10 @@ export interface Store {
 
   /**
    * Reads each name. With `create`, writes that record under each name that has none. A store that is full
-   * may answer "absent" in place of creating.
+   * may answer "absent" in place of creating. `likelyCharacters` is the mean length of the data that this caller
+   * last read, for a store that has a better way to fetch large records.
    */
-  read(names: readonly string[], create?: Draft): Promise<readonly Result[]>;
+  read(names: readonly string[], create?: Draft, likelyCharacters?: number): Promise<readonly Result[]>;
 
   /**
    * Carries out each swap whose record is the expected one, and answers with what each name then holds.

@@ -33,6 +33,8 @@ export class Gateway {
   #flushDue = false;
   #headStart = false;
   #readsPerBatch: number;
+  /** Of the records in the last batch of reads. */
+  #meanCharacters = 0;
 
   constructor(settings: GatewaySettings) {
     this.store = settings.store;
@@ -55,7 +57,7 @@ export class Gateway {
     let batch: ReadBatch | undefined;
     for (const open of this.#openReads) if (open.create === create && !open.sealed) batch = open;
     if (!batch) {
-      batch = this.#enqueue(new ReadBatch(create));
+      batch = this.#enqueue(new ReadBatch(create, this.#meanCharacters));
       this.#openReads = [...this.#openReads.filter((open) => !open.sealed), batch];
     }
     batch.add(name);
@@ -231,6 +233,7 @@ export class Gateway {
 
   /** Shrinks read batches at once when records are large, and lets them grow back step by step. */
   #sizeReads(meanCharacters: number): void {
+    this.#meanCharacters = meanCharacters;
     const fitting = Math.ceil(BATCH_CHARACTERS / meanCharacters);
     this.#readsPerBatch = Math.min(fitting, this.#readsPerBatch * 2, this.store.maxBatch);
   }

@@ -34,7 +34,7 @@ test('reads share a batch only with the same record to create', async () => {
   const { draft } = put('', 'lease');
   const seen = await Promise.all([gateway.read('a', draft), gateway.read('b'), gateway.read('a', draft)]);
   expect(seen.map(({ wrote }) => wrote)).toEqual([true, false, true]);
-  expect(requests.map(({ args }) => args)).toEqual([
+  expect(requests.map(({ args }) => args.slice(0, 2))).toEqual([
     [['a'], draft],
     [['b'], undefined],
   ]);
@@ -58,6 +58,7 @@ test('batches are cut at maxBatch, and sooner for large records', async () => {
   await gateway.read('n0');
   await readAll();
   expect(sizesOf(requests)).toEqual([1, 2, 2, 2]);
+  expect(requests.map(({ args }) => args[2])).toEqual([0, 150_000, 150_000, 150_000]);
 });
 
 test('at most 32 batches are under way, and drain waits for the rest', async () => {

@@ -22,8 +22,19 @@ export interface Driver {
   readonly isCluster: boolean;
   /** Its owner has closed the client, or has not connected it yet. */
   isClosed(): boolean;
-  /** Runs a script on the primary that owns the first key. The driver adds `keyPrefix` to the keys. */
-  evaluate(command: ScriptCommand, script: string, keys: readonly string[], args: string[]): Promise<unknown>;
+  /**
+   * Runs a script on the primary that owns the first key. The driver adds `keyPrefix` to the keys. On a
+   * cluster, a script without keys goes to the owner of `steer`, which is given in full.
+   */
+  evaluate(
+    command: ScriptCommand,
+    script: string,
+    keys: readonly string[],
+    args: string[],
+    steer?: string,
+  ): Promise<unknown>;
+  /** MGET, with `keyPrefix` added. Left out on a cluster, and where the reply could be another command's. */
+  readonly getAll: ((keys: readonly string[]) => Promise<unknown>) | undefined;
   /** A command without keys. Left out where it could reach a replica, or only one of several primaries. */
   readonly sendToPrimary: ((command: string, args: string[]) => Promise<unknown>) | undefined;
   /** A link with the client's settings, not yet connected. */

@@ -1,5 +1,5 @@
 import { TOKEN_LENGTH } from '../../common/token.ts';
-import { absent, type Draft, type Seen } from '../../store/contract.ts';
+import { ABSENT, absent, type Draft, type Seen } from '../../store/contract.ts';
 
 /*
  * A record is one string: a fixed-width envelope, then the data. The envelope is the record's stamp.
@@ -54,6 +54,11 @@ export class Reading {
   readonly #origin: string;
   readonly #token: string | undefined;
   readonly #unwatched: boolean;
+  /** The last record found and the last one written. The next is often alike: one request made them all. */
+  #lastStored: string | undefined;
+  #lastFound: Seen | undefined;
+  #lastWritten: Seen | undefined;
+  #lastGuarded: boolean | undefined;
 
   /** `token` is that of the request, if it could write. */
   constructor(origin: string, token: string | undefined, unwatched = false) {
@@ -66,16 +71,25 @@ export class Reading {
 
   found(stored: string | null): Seen {
     if (stored === null) return absent(this.#now);
-    if (RECORD.test(stored)) return this.#see(stored, stored.slice(ENVELOPE_LENGTH));
-    return { ...absent(this.#now), data: '', stamp: UNREADABLE };
+    if (stored === this.#lastStored) return this.#lastFound as Seen;
+    if (!RECORD.test(stored)) return { ...absent(this.#now), data: '', stamp: UNREADABLE };
+    const seen = this.#see(stored, stored.slice(ENVELOPE_LENGTH));
+    if (seen.wrote) [this.#lastStored, this.#lastFound] = [stored, seen];
+    return seen;
   }
 
   written(draft: Draft): Seen {
-    return this.#see(envelopeStart(draft, this.#token as string) + this.#origin, draft.data);
+    if (this.#lastWritten && draft.guarded === this.#lastGuarded)
+      return { ...this.#lastWritten, data: draft.data };
+    this.#lastGuarded = draft.guarded;
+    this.#lastWritten = this.#see(envelopeStart(draft, this.#token as string) + this.#origin, draft.data);
+    return this.#lastWritten;
   }
 
   deleted(): Seen {
-    return { ...absent(this.#now, true), unwatched: this.#unwatched };
+    const now = this.#now;
+    const unwatched = this.#unwatched;
+    return { data: undefined, stamp: ABSENT, writtenAt: 0, now, inherited: false, wrote: true, unwatched };
   }
 
   /** `text` starts with an envelope. */

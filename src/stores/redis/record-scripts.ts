@@ -8,9 +8,8 @@ import {
   UNREADABLE,
 } from './envelope.ts';
 
-/** What the swap script says of one name. */
-export const Outcome = {
-  done: 'd',
+/** Why a swap was not carried out. */
+export const Refusal = {
   /** Not the expected record: there is none. */
   absent: 'a',
   /** Not the expected record, or this request's own. It follows in the reply. */
@@ -18,6 +17,31 @@ export const Outcome = {
   full: 'f',
   infoDenied: 'i',
 } as const;
+
+/** `ask` runs a command that reads a string. A key of another type gives '', which is no record. */
+const ASK = `
+local function ask(...)
+  local reply = redis.pcall(...)
+  if type(reply) ~= 'table' then return reply end
+  if string.find(reply.err, 'WRONGTYPE', 1, true) then return '' end
+  error(reply)
+end`;
+
+/** `getAll` gives what the first `count` keys hold. */
+const GET_ALL = `${ASK}
+local function getAll(count)
+  local found, missing = {}, {}
+  if count > 1 and not acrossSlots then
+    found = redis.call('MGET', unpack(KEYS, 1, count))
+    for i = 1, count do
+      if not found[i] then missing[#missing + 1] = KEYS[i] end
+    end
+    -- MGET passes over keys of other types in silence.
+    if #missing == 0 or redis.call('EXISTS', unpack(missing)) == 0 then return found end
+  end
+  for i = 1, count do found[i] = found[i] or ask('GET', KEYS[i]) end
+  return found
+end`;
 
 /** `set` is false if the server is full. It says so only to a script that has not written yet. */
 const SET = `
@@ -28,25 +52,28 @@ local function set(key, record, ttl)
 end`;
 
 /**
- * ARGV, only to create: the start of the envelope, the data, the lifetime, and 'd' if durable.
- * Replies with what each key holds ('' for another type), then the origin.
+ * ARGV[1]: w to read whole records or e for their envelopes; then, only to create, d (durable) or -, the
+ * lifetime, a space, the start of the envelope, a space and the data.
+ * Replies with what each key holds, then the origin.
  */
-export const READ: string = `${SET}
+export const READ: string = `${GET_ALL}
 local count, origin = #KEYS, incarnation .. micros
-local reply = redis.call('MGET', unpack(KEYS))
-local missing = {}
-for i = 1, count do
-  if not reply[i] then missing[#missing + 1] = KEYS[i] end
-end
-if #missing > 0 then
-  -- MGET passes over keys of other types in silence.
-  local otherTypes = redis.call('EXISTS', unpack(missing)) > 0
-  local record = ARGV[1] and (not unknown or ARGV[4] == 'd') and ARGV[1] .. origin .. ARGV[2]
+local reply = {}
+if string.sub(ARGV[1], 1, 1) == 'w' then reply = getAll(count) else
   for i = 1, count do
+    local envelope = ask('GETRANGE', KEYS[i], '0', '${ENVELOPE_LENGTH - 1}')
+    reply[i] = envelope ~= '' and envelope or ask('GET', KEYS[i])
+  end
+end
+local first = 1
+while reply[first] do first = first + 1 end
+if first <= count and #ARGV[1] > 1 then${SET}
+  local durable, ttl, start, data = string.match(ARGV[1], '^.(.)(%d+) (%S+) (.*)$')
+  local record = (durable == 'd' or not unknown) and start .. origin .. data
+  for i = first, record and count or 0 do
     if not reply[i] then
-      if otherTypes and redis.call('EXISTS', KEYS[i]) == 1 then reply[i] = ''
-      elseif record and set(KEYS[i], record, ARGV[3]) then reply[i] = record
-      else record = false end
+      if not set(KEYS[i], record, ttl) then break end
+      reply[i] = record
     end
   end
 end
@@ -55,43 +82,48 @@ return reply
 `;
 
 /**
- * KEYS: the names, then perhaps a group. ARGV: the token, the number of names, then for each name the
- * expected stamp, the mode and the data. A mode is '' to delete, else g or u, then d (durable) or -, then
- * p (the data is padded with room for the envelope) or -, then the lifetime.
- * Names without arguments are unguarded deletes.
- * Replies with the origin, 1 if the group is unwatched and the outcomes as one string, then what was found.
+ * Ends a script that swaps the first `count` keys. A key after those is a group. The reply is the origin and
+ * 1 if the group is unwatched, then each refusal followed by the place of its name.
  */
-export const SWAP: string = `${SET}
-local sub, find = string.sub, string.find
-local token, count, origin = ARGV[1], tonumber(ARGV[2]), incarnation .. micros
-local reply, outcomes, creates, replaces, deletes = { '' }, {}, {}, {}, {}
+const DELETE_AND_REPLY = `
+if acrossSlots then
+  for _, key in ipairs(deletes) do redis.call('DEL', key) end
+elseif #deletes > 0 then redis.call('DEL', unpack(deletes)) end
+local unwatched = #KEYS > count and redis.call('EXISTS', KEYS[count + 1]) == 0
+reply[1] = incarnation .. micros .. (unwatched and '1' or '0')
+return reply`;
 
--- One MGET is cheapest where the sender has seen the records. For others only the envelope is read, so that
--- deleting a large value costs no more than a small one.
--- To delete an unguarded record, its flag alone will do.
-local blind, deletesOnly = false, not ARGV[3]
-for i = 1, count do blind = blind or (ARGV[3 * i] or '${UNGUARDED}') == '${UNGUARDED}' end
-local heads = blind and {} or redis.call('MGET', unpack(KEYS, 1, count))
-local unseen = not blind and 0 or redis.call('EXISTS', unpack(KEYS, 1, count))
+/**
+ * Unguarded deletes, as invalidations make them. One character tells, so a large value costs no more than a
+ * small one. ARGV[1]: the number of names.
+ */
+export const DROP: string = `${ASK}
+local count, reply, deletes, try = tonumber(ARGV[1]), { '' }, {}, redis.pcall
 for i = 1, count do
-  if unseen == 0 then break end
-  local head = deletesOnly and redis.pcall('GETRANGE', KEYS[i], '1', '1')
-  if head ~= 'u' then head = redis.pcall('GETRANGE', KEYS[i], '0', '${ENVELOPE_LENGTH}') end
-  if head ~= '' then
-    if type(head) == 'table' and not find(head.err, 'WRONGTYPE', 1, true) then error(head) end
-    heads[i], unseen = type(head) == 'table' and '' or head, unseen - 1
-  end
-end
-if not blind then
-  local missing = {}
-  for i = 1, count do
-    if not heads[i] then missing[#missing + 1] = KEYS[i] end
-  end
-  if #missing > 0 then unseen = redis.call('EXISTS', unpack(missing)) end
-end
--- What is left holds an empty string or another type.
-for i = 1, unseen > 0 and count or 0 do
-  if not heads[i] and redis.call('EXISTS', KEYS[i]) == 1 then heads[i] = '' end
+  local key = KEYS[i]
+  local flag = try('GETRANGE', key, '1', '1')
+  local stored = flag ~= 'u' and flag ~= '' and ask('GET', key)
+  if stored and string.sub(stored, 2, 2) == 'g' and string.find(stored, '${LUA_RECORD}') then
+    reply[#reply + 1], reply[#reply + 2] = '${Refusal.found}' .. i, stored
+  else deletes[#deletes + 1] = key end
+end${DELETE_AND_REPLY}
+`;
+
+/**
+ * ARGV: the token; b (blind) if a swap is unguarded, else -; a digit for each name; then for each name that many
+ * of its data, its mode and its expected stamp. What is left out is as for the name before.
+ * A mode is '' to delete, else g or u, then d (durable) or -, then p (the data is padded with room for the
+ * envelope) or -, then the lifetime.
+ */
+export const SWAP: string = `${GET_ALL}${SET}
+local sub, byte, find = string.sub, string.byte, string.find
+local token, blind, count = ARGV[1], ARGV[2] == 'b', #ARGV[3]
+
+-- One MGET is cheapest where the sender has seen the records. Others may be large, and their envelope will do.
+local heads = blind and {} or getAll(count)
+for i = 1, blind and count or 0 do
+  local head = ask('GETRANGE', KEYS[i], '0', '${ENVELOPE_LENGTH}')
+  heads[i] = head ~= '' and head or ask('GET', KEYS[i])
 end
 
 local function matches(head, expected, writes)
@@ -108,47 +140,42 @@ local function matches(head, expected, writes)
   return expected == stamp and #head > ${ENVELOPE_LENGTH}
 end
 
--- The leases of one batch are identical records, so a run of fills needs one comparison.
-local lastHead, lastExpected, matched
+local function write(key, envelope, data, padded, ttl)
+  if not padded then return set(key, envelope .. data, ttl) end
+  return set(key, data, ttl) and redis.call('SETRANGE', key, '0', envelope)
+end
+
+local reply, deletes, crowdedOut, at = { '' }, {}, {}, 3
+local data, mode, expected, guard, envelope, durable, padded, ttl, lastHead, matched
 for i = 1, count do
-  local head, expected, mode = heads[i], ARGV[3 * i] or '${UNGUARDED}', ARGV[3 * i + 1] or ''
-  local outcome = '${Outcome.done}'
-  if head ~= lastHead or expected ~= lastExpected or (expected == '${UNGUARDED}' and not deletesOnly) then
-    lastHead, lastExpected, matched = head, expected, matches(head, expected, mode ~= '')
+  local head, given = heads[i], byte(ARGV[3], i) - 48
+  if given > 0 then data = ARGV[at + 1] end
+  if given > 1 then
+    mode = ARGV[at + 2]
+    local flag, durability, padding = byte(mode, 1, 3)
+    if flag and flag ~= guard then guard, envelope = flag, '1' .. sub(mode, 1, 1) .. token .. incarnation .. micros end
+    durable, padded, ttl = durability == ${'d'.charCodeAt(0)}, padding == ${'p'.charCodeAt(0)}, sub(mode, 4)
   end
+  if given > 2 then expected = ARGV[at + 3] end
+  at = at + given
+  -- The leases of one batch are identical records, so a run of fills needs one comparison.
+  if given > 2 or head ~= lastHead or blind then lastHead, matched = head, matches(head, expected, mode ~= '') end
+
   if not matched then
-    outcome = head and '${Outcome.found}' or '${Outcome.absent}'
-    if head then reply[#reply + 1] = (head == '' or not blind) and head or redis.call('GET', KEYS[i]) end
+    reply[#reply + 1] = (head and '${Refusal.found}' or '${Refusal.absent}') .. i
+    if head then reply[#reply + 1] = blind and ask('GET', KEYS[i]) or head end
   elseif mode == '' then
     if head then deletes[#deletes + 1] = KEYS[i] end
-  elseif unknown and sub(mode, 2, 2) ~= 'd' then outcome = '${Outcome.infoDenied}'
-  elseif head then replaces[#replaces + 1] = i
-  else creates[#creates + 1] = i end
-  outcomes[i] = outcome
-end
-
-local guarded, unguarded = '1g' .. token .. origin, '1u' .. token .. origin
-local byte, G, P = string.byte, string.byte('gp', 1, 2)
-local function write(i)
-  local mode, data = ARGV[3 * i + 1], ARGV[3 * i + 2]
-  local guard, _, padding = byte(mode, 1, 3)
-  local envelope, ttl = guard == G and guarded or unguarded, sub(mode, 4)
-  if padding ~= P then return set(KEYS[i], envelope .. data, ttl) end
-  return set(KEYS[i], data, ttl) and redis.call('SETRANGE', KEYS[i], '0', envelope)
-end
--- New records go first, while a full server still refuses them. A delete makes it accept a replacement.
-for _, i in ipairs(creates) do
-  if not write(i) then outcomes[i] = '${Outcome.full}' end
-end
-for _, i in ipairs(replaces) do
-  if not write(i) then
-    redis.call('DEL', KEYS[i])
-    if not write(i) then outcomes[i] = '${Outcome.full}' end
+  elseif unknown and not durable then reply[#reply + 1] = '${Refusal.infoDenied}' .. i
+  elseif not write(KEYS[i], envelope, data, padded, ttl) then
+    if head then crowdedOut[#crowdedOut + 1] = { i, envelope, data, padded, ttl }
+    else reply[#reply + 1] = '${Refusal.full}' .. i end
   end
 end
-if #deletes > 0 then redis.call('DEL', unpack(deletes)) end
-
-local unwatched = #KEYS > count and redis.call('EXISTS', KEYS[count + 1]) == 0
-reply[1] = origin .. (unwatched and '1' or '0') .. table.concat(outcomes)
-return reply
+-- A delete makes a full server accept a replacement. That comes last, when new records have been refused.
+for place = 1, #crowdedOut do
+  local i = crowdedOut[place][1]
+  redis.call('DEL', KEYS[i])
+  if not write(KEYS[i], unpack(crowdedOut[place], 2)) then reply[#reply + 1] = '${Refusal.full}' .. i end
+end${DELETE_AND_REPLY}
 `;

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import type { ScanPage } from '../../store/contract.ts';
 import type { Driver } from './driver.ts';
 import { Script } from './script.ts';
-import { slotOf } from './slots.ts';
+import { shardsIn, slotOf } from './slots.ts';
 
 const KEYS_PER_PAGE = '1000';
 
@@ -13,7 +13,6 @@ if ARGV[4] then page[3] = redis.call('CLUSTER', 'NODES') end
 return page`);
 
 type Page = [cursor: string, keys: string[], nodes?: string];
-type SlotRange = readonly [first: number, last: number];
 
 /** One page of the names that start with `prefix`, without the client's `keyPrefix`. */
 export async function scan(driver: Driver, prefix: string, cursor: string | undefined): Promise<ScanPage> {
@@ -58,20 +57,4 @@ async function scanCluster(driver: Driver, prefix: string, pattern: string, curs
   let attempt = 0;
   while (shardOf(String(attempt)) !== following) attempt++;
   return [`0:${attempt}:${digest}`, keys];
-}
-
-/** The slots of each shard in a CLUSTER NODES reply, in an order that every node agrees on. */
-function shardsIn(nodes: string): SlotRange[][] {
-  const rangesIn = (line: string): SlotRange[] =>
-    line
-      .split(' ')
-      .slice(8)
-      .filter((field) => /^\d/.test(field))
-      .map((field) => field.split('-').map(Number))
-      .map(([first = 0, last = first]) => [first, last]);
-  return nodes
-    .split('\n')
-    .map(rangesIn)
-    .filter((ranges) => ranges.length > 0)
-    .sort((a, b) => (a[0] as SlotRange)[0] - (b[0] as SlotRange)[0]);
 }

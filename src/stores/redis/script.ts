@@ -14,6 +14,23 @@ const WRONG_REPLY = "the client gave another command's reply. Use a client that 
 const ON_REPLICA =
   'READONLY This node is a replica, whose data may be stale. Connect the client to the primary.';
 
+/** A script that was to reach several slots has stopped, perhaps half way. Each slot must be asked instead. */
+export class SlotsRefused extends Error {}
+
+/** Without declared keys, the last arguments are the keys and their number, and a failure gives no reply. */
+const framed = (body: string): string => `local requestId = table.remove(ARGV)
+local KEYS, acrossSlots = KEYS, #KEYS == 0
+local function script()${body}
+end
+local reply
+if acrossSlots then
+  KEYS = { unpack(ARGV, #ARGV - ARGV[#ARGV], #ARGV - 1) }
+  local succeeded, result = pcall(script)
+  reply = succeeded and not result.err and result or {}
+else reply = script() or {} end
+reply[#reply + 1] = requestId
+return reply`;
+
 /**
  * A Lua script that replies with an array or nothing. None has a shebang line: that needs Redis 7, and makes
  * a full server refuse the script whole or let it write without limit.
@@ -23,27 +40,39 @@ export class Script {
   readonly #sha: string;
 
   constructor(body: string) {
-    this.#source = `local requestId = table.remove(ARGV)
-local function script()\n${body}\nend
-local reply = script() or {}
-reply[#reply + 1] = requestId
-return reply`;
+    this.#source = framed(body);
     this.#sha = createHash('sha1').update(this.#source).digest('hex');
   }
 
-  /** Adds one argument to `args`. */
+  /** Adds to `args`. */
   run<Reply>(driver: Driver, keys: readonly string[], args: string[]): Promise<Reply> {
+    return this.#evaluate(driver, keys, args) as Promise<Reply>;
+  }
+
+  /**
+   * As `run`, for keys of several slots on the node that owns the first. A cluster takes those only undeclared,
+   * and checks at each command that the key is the node's own. With no key declared, no client follows an ASK
+   * with it, after which a slot that has not arrived yet would pass for empty. Rejects with `SlotsRefused`.
+   */
+  async runAcrossSlots<Reply>(driver: Driver, names: readonly string[], args: string[]): Promise<Reply> {
+    const keys = names.map((name) => driver.keyPrefix + name);
+    const reply = await this.#evaluate(driver, [], args.concat(keys, String(keys.length)), keys[0]);
+    if (reply.length === 0) throw new SlotsRefused();
+    return reply as Reply;
+  }
+
+  #evaluate(driver: Driver, keys: readonly string[], args: string[], steer?: string): Promise<unknown[]> {
     const requestId = randomToken();
     args.push(requestId);
     // A GLIDE client that subscribes while it sends commands can give them each other's replies.
-    const accept = (reply: unknown): Reply => {
-      if (Array.isArray(reply) && reply.pop() === requestId) return reply as Reply;
+    const accept = (reply: unknown): unknown[] => {
+      if (Array.isArray(reply) && reply.pop() === requestId) return reply;
       throw new Error(WRONG_REPLY);
     };
-    return driver.evaluate('evalsha', this.#sha, keys, args).then(accept, (error) => {
+    return driver.evaluate('evalsha', this.#sha, keys, args, steer).then(accept, (error) => {
       // GLIDE spells it NoScriptError. The script has not run, and EVAL loads it on the node that lacks it.
       if (!/NOSCRIPT/i.test(messageOf(error))) throw error;
-      return driver.evaluate('eval', this.#source, keys, args).then(accept);
+      return driver.evaluate('eval', this.#source, keys, args, steer).then(accept);
     });
   }
 }
@@ -64,7 +93,7 @@ end`;
  * and `micros`: the time as text, since Lua drops digits when it prints so large a number.
  */
 export function primaryScript(body: string, restartProtection: boolean): Script {
-  return new Script(`${restartProtection ? ASK_INCARNATION : `local incarnation = '${ANY_INCARNATION}'`}
+  return new Script(`${restartProtection ? ASK_INCARNATION : `\nlocal incarnation = '${ANY_INCARNATION}'`}
 local unknown, trusting = incarnation == '${UNKNOWN_INCARNATION}', incarnation == '${ANY_INCARNATION}'
 local time = redis.call('TIME')
 local micros = time[1] .. string.sub('00000' .. time[2], -6)

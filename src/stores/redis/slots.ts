@@ -1,25 +1,25 @@
 import calculateSlot from 'cluster-key-slot';
-import { messageOf } from '../../errors.ts';
-import type { Result } from '../../store/contract.ts';
-import { sendByShard } from '../shards.ts';
+
+export const SLOT_COUNT = 16_384;
+
+export type SlotRange = readonly [first: number, last: number];
 
 export function slotOf(key: string): number {
   return calculateSlot(key);
 }
 
-/** A script can reach only one slot, so a batch is sent as one request for each. */
-export function sendBySlot<Item>(
-  items: readonly Item[],
-  keyOf: (item: Item) => string,
-  send: (items: Item[]) => Promise<Result[]>,
-): Promise<Result[]> {
-  const sendPart = (part: Item[]): Promise<Result[]> => {
-    if (part.length === 1) return send(part);
-    return send(part).catch((error) => {
-      // While a slot moves, its keys may be on two nodes and can only be reached one by one.
-      if (!/TRYAGAIN/i.test(messageOf(error))) throw error;
-      return sendByShard(part, keyOf, send);
-    });
-  };
-  return sendByShard(items, (item) => slotOf(keyOf(item)), sendPart);
+/** The slots of each shard in a CLUSTER NODES reply, in an order that every node agrees on. */
+export function shardsIn(nodes: string): SlotRange[][] {
+  const rangesIn = (line: string): SlotRange[] =>
+    line
+      .split(' ')
+      .slice(8)
+      .filter((field) => /^\d/.test(field))
+      .map((field) => field.split('-').map(Number))
+      .map(([first = 0, last = first]) => [first, last]);
+  return nodes
+    .split('\n')
+    .map(rangesIn)
+    .filter((ranges) => ranges.length > 0)
+    .sort((a, b) => (a[0] as SlotRange)[0] - (b[0] as SlotRange)[0]);
 }

@@ -1,12 +1,16 @@
 import { checkOptionNames, describe } from '../../common/checks.ts';
+import { randomToken } from '../../common/token.ts';
 import { messageOf, OptionError } from '../../errors.ts';
 import type { Bus, Draft, Result, ScanPage, Store, Swap } from '../../store/contract.ts';
 import { RedisBus } from './bus.ts';
 import { driverFor } from './clients/detect.ts';
 import type { Driver } from './driver.ts';
 import { Records } from './records.ts';
+import { Router } from './router.ts';
 import { scan } from './scan.ts';
-import { sendBySlot } from './slots.ts';
+
+/** From this mean size, keeping records out of Lua saves more than a second command costs. */
+const LARGE_CHARACTERS = 2048;
 
 export interface RedisStoreOptions {
   /**
@@ -14,6 +18,12 @@ export interface RedisStoreOptions {
    * their invalidation. This needs the INFO command. With `false`, such values are served. Default `true`.
    */
   restartProtection?: boolean;
+  /**
+   * On a Cluster, one script serves a batch's keys on each primary, whatever their slots. With `false` there is
+   * a script for each slot, which is slower but keeps transactions across slots out of the replication stream.
+   * Default `true`.
+   */
+  crossSlotScripts?: boolean;
 }
 
 /**
@@ -23,12 +33,14 @@ export interface RedisStoreOptions {
  */
 export function redisStore(client: object, options: RedisStoreOptions = {}): Store {
   const driver = driverFor(client);
-  checkOptionNames(options, ['restartProtection']);
-  const { restartProtection = true } = options;
-  if (typeof restartProtection !== 'boolean') {
-    throw new OptionError('restartProtection', `must be true or false; got ${describe(restartProtection)}.`);
+  checkOptionNames(options, ['restartProtection', 'crossSlotScripts']);
+  const { restartProtection = true, crossSlotScripts = true } = options;
+  const settings = { restartProtection, crossSlotScripts };
+  for (const [name, value] of Object.entries(settings)) {
+    if (typeof value !== 'boolean')
+      throw new OptionError(name, `must be true or false; got ${describe(value)}.`);
   }
-  return new RedisStore(driver, restartProtection);
+  return new RedisStore(driver, settings);
 }
 
 class RedisStore implements Store {
@@ -39,33 +51,41 @@ class RedisStore implements Store {
   readonly bus: Bus;
   readonly #driver: Driver;
   readonly #records: Records;
+  readonly #router: Router;
   /** Also set when a plain client turns out to be talking to a node in cluster mode. */
-  #bySlot: boolean;
+  #hasSlots: boolean;
 
-  constructor(driver: Driver, restartProtection: boolean) {
+  constructor(driver: Driver, { restartProtection, crossSlotScripts }: Required<RedisStoreOptions>) {
     this.bus = new RedisBus(driver, restartProtection);
     this.#driver = driver;
     this.#records = new Records(driver, restartProtection);
-    this.#bySlot = driver.isCluster;
+    // Behind a plain client there may be a proxy, whose shards would not refuse each other's keys.
+    this.#router = new Router(driver, crossSlotScripts && driver.isCluster);
+    this.#hasSlots = driver.isCluster;
   }
 
-  read(names: readonly string[], create?: Draft): Promise<Result[]> {
-    if (this.#bySlot) {
-      const keyOf = (name: string): string => this.#driver.keyPrefix + name;
-      return sendBySlot(names, keyOf, (part) => this.#records.read(part, create));
+  read(names: readonly string[], create?: Draft, likelyCharacters = 0): Promise<Result[]> {
+    const records = this.#records;
+    const call = { create, token: randomToken() };
+    if (this.#hasSlots) {
+      return this.#router.send(names, String, (part, acrossSlots) => records.read(part, call, acrossSlots));
     }
-    return this.#records.read(names, create).catch((error) => {
+    const results =
+      likelyCharacters < LARGE_CHARACTERS ? records.read(names, call) : records.readLarge(names, call);
+    return results.catch((error) => {
       this.#learnOfSlots(error);
       return this.read(names, create);
     });
   }
 
   swap(swaps: readonly Swap[], group?: string): Promise<Result[]> {
-    if (this.#bySlot) {
-      const keyOf = (swap: Swap): string => this.#driver.keyPrefix + swap.name;
-      return sendBySlot(swaps, keyOf, (part) => this.#records.swap(part, undefined));
+    const token = randomToken();
+    if (this.#hasSlots) {
+      const send = (part: Swap[], acrossSlots: boolean): Promise<Result[]> =>
+        this.#records.swap(part, token, undefined, acrossSlots);
+      return this.#router.send(swaps, (swap) => swap.name, send);
     }
-    return this.#records.swap(swaps, group).catch((error) => {
+    return this.#records.swap(swaps, token, group).catch((error) => {
       this.#learnOfSlots(error);
       return this.swap(swaps);
     });
@@ -78,6 +98,6 @@ class RedisStore implements Store {
   /** CROSSSLOT comes before a script runs, so the batch can be sent again. Other errors are thrown on. */
   #learnOfSlots(error: unknown): void {
     if (!/CROSSSLOT/i.test(messageOf(error))) throw error;
-    this.#bySlot = true;
+    this.#hasSlots = true;
   }
 }

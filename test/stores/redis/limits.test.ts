@@ -104,7 +104,7 @@ describe.each(flavors)('%s', (flavor) => {
     for (const restartProtection of [true, false]) {
       const { store } = await open('ioredis', replica, {}, { restartProtection });
       await expect(store.read(['a'])).rejects.toThrow(/is a replica/);
-      await expect(store.swap([remove('a')])).rejects.toThrow(/is a replica/);
+      await expect(store.swap([remove('a')])).rejects.toThrow(/READONLY.*replica/);
       await expect(store.bus.announce('group', 'news', false)).rejects.toThrow(/is a replica/);
     }
     const addresses = [primary, replica].map(({ host, port }) => ({ host, port }));

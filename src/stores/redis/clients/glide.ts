@@ -8,7 +8,7 @@ export interface GlideClient {
   readonly socket?: { unref(): void };
   /** Only on a cluster. */
   readonly pubsubShardChannels?: unknown;
-  customCommand(args: string[], options: { decoder: number }): Promise<unknown>;
+  customCommand(args: string[], options: { decoder: number; route?: object }): Promise<unknown>;
   subscribe(channels: string[], timeoutMs: number): Promise<unknown>;
   unsubscribe(channels: string[], timeoutMs: number): Promise<unknown>;
   close(): void;
@@ -18,8 +18,8 @@ interface GlideClass {
   createClient(config: object): Promise<GlideClient>;
 }
 
-const AS_BYTES = { decoder: 0 };
-const AS_TEXT = { decoder: 1 };
+const BYTES = 0;
+const TEXT = 1;
 const RESP3 = 0;
 const DEFAULT_INFLIGHT_LIMIT = 1000;
 const SUBSCRIBE_TIMEOUT_MS = 10_000;
@@ -35,13 +35,15 @@ export function glideDriver(client: GlideClient): Driver {
   const { readFrom = 'primary', inflightRequestsLimit = DEFAULT_INFLIGHT_LIMIT } = client.config ?? {};
   // GLIDE refuses requests past its limit, and a batch on a cluster is many. Half is left to the owner.
   const limited = limiter(Math.ceil(inflightRequestsLimit / 2));
-  const send = (args: string[]): Promise<unknown> => limited(() => sendForText(client, args));
+  const send = (args: string[], steer?: string): Promise<unknown> =>
+    limited(() => sendForText(client, args, steer));
   return {
     keyPrefix: '',
     isCluster,
     isClosed: () => client.isClosed,
-    evaluate: (command, script, keys, args) =>
-      send([command.toUpperCase(), script, String(keys.length)].concat(keys, args)),
+    evaluate: (command, script, keys, args, steer) =>
+      send([command.toUpperCase(), script, String(keys.length)].concat(keys, args), steer),
+    getAll: undefined,
     sendToPrimary:
       isCluster || readFrom !== 'primary' ? undefined : (command, args) => send([command, ...args]),
     createLink: async (events) => createLink(client, send, events),
@@ -49,12 +51,13 @@ export function glideDriver(client: GlideClient): Driver {
 }
 
 /** One value that is not UTF-8 fails GLIDE's whole reply. Our commands are all safe to send twice. */
-async function sendForText(client: GlideClient, args: string[]): Promise<unknown> {
+async function sendForText(client: GlideClient, args: string[], steer: string | undefined): Promise<unknown> {
+  const route = steer === undefined ? undefined : { type: 'primarySlotKey', key: steer };
   try {
-    return await client.customCommand(args, AS_TEXT);
+    return await client.customCommand(args, { decoder: TEXT, route });
   } catch (error) {
     if (!/utf-?8/i.test(messageOf(error))) throw error;
-    return toText(await client.customCommand(args, AS_BYTES));
+    return toText(await client.customCommand(args, { decoder: BYTES, route }));
   }
 }
 
@@ -96,7 +99,7 @@ function createLink(
         // An eager client cannot be closed until it has connected.
         lazyConnect: true,
         requestTimeout: SUBSCRIBE_TIMEOUT_MS,
-        defaultDecoder: AS_BYTES.decoder,
+        defaultDecoder: BYTES,
         inflightRequestsLimit: 2 ** 20,
         pubsubSubscriptions: { channelsAndPatterns: {}, callback },
       });

@@ -1,4 +1,5 @@
 import { anyNode, type Driver, type Link, type LinkEvents, prefixText } from '../driver.ts';
+import { slotOf } from '../slots.ts';
 
 /** ioredis or its fork iovalkey: one node, Sentinel or Cluster. */
 export interface IoClient {
@@ -7,7 +8,7 @@ export interface IoClient {
   readonly manuallyClosing?: boolean;
   readonly options: { readonly keyPrefix?: string | Buffer; readonly enableAutoPipelining?: boolean };
   call(command: string, args: string[]): Promise<unknown>;
-  sendCommand(command: unknown): unknown;
+  sendCommand(command: object): unknown;
   nodes(role: 'master'): IoClient[];
   duplicate(overrides: object): IoClient;
   connect(): Promise<void>;
@@ -43,18 +44,24 @@ export function ioDriver(client: IoClient): Driver {
     // A client that is closed between two attempts to reconnect may never reach "end".
     isClosed: () =>
       client.status === 'end' || (client.manuallyClosing === true && !LIVE_STATUSES.includes(client.status)),
-    evaluate: (command, script, keys, args) =>
-      caller.call(command, [script, String(keys.length)].concat(keys, args)),
+    evaluate(command, script, keys, args, steer) {
+      const sender = steer === undefined ? caller : unpipelined(client, slotOf(steer));
+      return sender.call(command, [script, String(keys.length)].concat(keys, args));
+    },
+    getAll: client.isCluster ? undefined : (keys) => client.call('mget', [...keys]),
     sendToPrimary: client.isCluster ? undefined : (command, args) => client.call(command, args),
     createLink: (events) => createLink(client, events),
   };
 }
 
-/** Auto-pipelining picks a cluster node by a command's first argument, which for a script is no key. */
-function unpipelined(client: IoClient): Pick<IoClient, 'call'> {
+/**
+ * Auto-pipelining picks a cluster node by a command's first argument, which for a script is no key. Without
+ * it the node is that of the command's `slot`, which is worked out from its keys unless it is given.
+ */
+function unpipelined(client: IoClient, slot?: number): Pick<IoClient, 'call'> {
   const view = {
     options: { ...client.options, enableAutoPipelining: false },
-    sendCommand: (command: unknown) => client.sendCommand(command),
+    sendCommand: (command: object) => client.sendCommand(Object.assign(command, { slot })),
     call: client.call,
   };
   return view;

@@ -4,7 +4,8 @@ import { anyNode, type Driver, type Link, type LinkEvents, prefixText } from '..
 export interface NodeRedisClient {
   readonly isOpen: boolean;
   readonly _keyPrefix?: string | Buffer;
-  readonly options?: { readonly socket?: object };
+  readonly _commandOptions?: object;
+  readonly options?: { readonly socket?: object; readonly commandOptions?: object };
   /** Only on a cluster. */
   readonly masters?: readonly unknown[];
   nodeClient(node: unknown): NodeRedisClient | Promise<NodeRedisClient>;
@@ -35,25 +36,35 @@ export function isNodeRedisClient(client: Partial<NodeRedisClient>): client is N
 export function nodeRedisDriver(client: NodeRedisClient): Driver {
   const keyPrefix = prefixText(client._keyPrefix);
   const isCluster = 'masters' in client;
+  // Merging options costs the client a sixth of a lone call, so it gets none that would change nothing.
+  const options = hasPlainReplies(client) ? undefined : COMMAND_OPTIONS;
   const send = (args: string[], key?: string): Promise<unknown> => {
     if (!client.isOpen) return Promise.reject(new Error(NOT_CONNECTED));
     // `false` says that the command is not read-only, which keeps it from replicas.
     if (isCluster) return client.sendCommand(key, false, args, COMMAND_OPTIONS);
     if (client.getMasterNode) return client.sendCommand(false, args, COMMAND_OPTIONS);
-    return client.sendCommand(args, COMMAND_OPTIONS);
+    return client.sendCommand(args, options);
   };
+  // Unlike the typed methods, sendCommand adds no prefix.
+  const prefixed = (names: readonly string[]): readonly string[] =>
+    keyPrefix ? names.map((name) => keyPrefix + name) : names;
   return {
     keyPrefix,
     isCluster,
     isClosed: () => !client.isOpen,
-    evaluate(command, script, names, args) {
-      // Unlike the typed methods, sendCommand adds no prefix.
-      const keys = keyPrefix ? names.map((name) => keyPrefix + name) : names;
-      return send([command, script, String(keys.length)].concat(keys, args), keys[0]);
+    evaluate(command, script, names, args, steer) {
+      const keys = prefixed(names);
+      return send([command, script, String(keys.length)].concat(keys, args), keys[0] ?? steer);
     },
+    getAll: isCluster ? undefined : (names) => send(['MGET', ...prefixed(names)]),
     sendToPrimary: isCluster ? undefined : (command, args) => send([command, ...args]),
     createLink: async (events) => linkOver(await duplicate(client), events),
   };
+}
+
+function hasPlainReplies({ _commandOptions, options, execute }: NodeRedisClient): boolean {
+  const given = { ...options?.commandOptions, ..._commandOptions };
+  return !!_commandOptions && !execute && !Object.keys(COMMAND_OPTIONS).some((name) => name in given);
 }
 
 /** Copies the client of one node. A copy of a whole Sentinel client cannot be closed while it connects. */

@@ -1,0 +1,71 @@
+import { messageOf } from '../../errors.ts';
+import type { Result } from '../../store/contract.ts';
+import { sendByShard } from '../shards.ts';
+import type { Driver } from './driver.ts';
+import { Script, SlotsRefused } from './script.ts';
+import { SLOT_COUNT, shardsIn, slotOf } from './slots.ts';
+
+/** Bounds what a cluster is asked while its slots keep moving, or if it never answers. */
+const ASK_EVERY_MS = 2000;
+
+const NODES = new Script(`
+return { redis.call('CLUSTER', 'NODES') }`);
+
+type Send<Item> = (items: Item[], acrossSlots: boolean) => Promise<Result[]>;
+
+/**
+ * Splits a batch for a cluster: into a script for each primary while it knows which slots share one, else into
+ * a script for each slot. What it knows only saves requests, since a node refuses any key that is not its own.
+ */
+export class Router {
+  readonly #driver: Driver;
+  readonly #mayCrossSlots: boolean;
+  #shardOfSlot: Uint16Array | undefined;
+  #askedAt = Number.NEGATIVE_INFINITY;
+
+  constructor(driver: Driver, mayCrossSlots: boolean) {
+    this.#driver = driver;
+    this.#mayCrossSlots = mayCrossSlots;
+  }
+
+  /** `send` may get an item twice: after a refusal, and while its slot moves. */
+  send<Item>(items: readonly Item[], nameOf: (item: Item) => string, send: Send<Item>): Promise<Result[]> {
+    const slotOfItem = (item: Item): number => slotOf(this.#driver.keyPrefix + nameOf(item));
+    const inOneSlot = (part: Item[]): Promise<Result[]> =>
+      send(part, false).catch((error) => {
+        // While a slot moves, its keys may be on two nodes and can only be reached one by one.
+        if (part.length === 1 || !/TRYAGAIN/i.test(messageOf(error))) throw error;
+        return sendByShard(part, nameOf, inOneSlot);
+      });
+    const onOneNode = (part: Item[]): Promise<Result[]> => {
+      const slot = slotOfItem(part[0] as Item);
+      if (part.every((item) => slotOfItem(item) === slot)) return inOneSlot(part);
+      return send(part, true).catch((error) => {
+        // Only scripts with declared keys are redirected, from which the client learns of a new primary.
+        this.#shardOfSlot = undefined;
+        if (!(error instanceof SlotsRefused)) throw error;
+        return sendByShard(part, slotOfItem, inOneSlot);
+      });
+    };
+    const shardOfSlot = this.#shardOfSlot;
+    if (shardOfSlot) return sendByShard(items, (item) => shardOfSlot[slotOfItem(item)], onOneNode);
+    if (items.length > 1) this.#askForLayout(nameOf(items[0] as Item));
+    return sendByShard(items, slotOfItem, inOneSlot);
+  }
+
+  /** Nothing waits for the answer. A server that will not give it goes on getting a script for each slot. */
+  #askForLayout(name: string): void {
+    const now = performance.now();
+    if (!this.#mayCrossSlots || now - this.#askedAt < ASK_EVERY_MS) return;
+    this.#askedAt = now;
+    NODES.runAcrossSlots<[string]>(this.#driver, [name], [])
+      .then(([nodes]) => {
+        const shardOfSlot = new Uint16Array(SLOT_COUNT);
+        for (const [shard, ranges] of shardsIn(nodes).entries()) {
+          for (const [first, last] of ranges) shardOfSlot.fill(shard, first, last + 1);
+        }
+        this.#shardOfSlot = shardOfSlot;
+      })
+      .catch(() => undefined);
+  }
+}
