@@ -15,6 +15,7 @@ export interface Survey {
   readonly dates: Path[];
 }
 
+const ownsField = Object.prototype.hasOwnProperty;
 const TYPED_ARRAY: unknown = Object.getPrototypeOf(Uint8Array);
 
 /** Walks a value, and refuses what would not come back as it went in. */
@@ -68,8 +69,10 @@ class Surveyor implements Survey {
 
   #visitFields(value: object): void {
     this.rich ||= hasToJson(value);
-    for (const field of Object.keys(value))
-      this.#visitChild(field, (value as Record<string, unknown>)[field]);
+    for (const field in value) {
+      // Of the ways to skip inherited fields, V8 makes only this one free.
+      if (ownsField.call(value, field)) this.#visitChild(field, (value as Record<string, unknown>)[field]);
+    }
     for (const symbol of Object.getOwnPropertySymbols(value)) {
       if (Object.prototype.propertyIsEnumerable.call(value, symbol))
         this.#refuse('an object with a symbol key');
