@@ -29,7 +29,7 @@ const COMMAND_OPTIONS = { typeMapping: {}, asap: false };
 const NOT_CONNECTED = 'the node-redis client is closed, or was never connected. Await its connect() first.';
 
 export function isNodeRedisClient(client: Partial<NodeRedisClient>): client is NodeRedisClient {
-  const canLink = typeof client.duplicate === 'function' || typeof client.execute === 'function';
+  const canLink = Boolean(client.duplicate ?? client.execute ?? client.getMasterNode);
   return canLink && typeof client.sendCommand === 'function' && typeof client.isOpen === 'boolean';
 }
 
@@ -82,14 +82,14 @@ async function duplicate(client: NodeRedisClient): Promise<NodeRedisClient> {
 
 function linkOver(link: NodeRedisClient, events: LinkEvents): Link {
   const listener = (message: string, channel: string): void => events.message(channel, message);
+  // Older versions lose track of a socket that is destroyed while it dials, and leave it connected.
+  const dialled = new Promise((resolve) => link.on('connect', resolve));
   link.on('error', events.lost);
   link.unref();
   return {
     connect: () => link.connect(),
     subscribe: (channel) => link.subscribe(channel, listener),
     unsubscribe: (channel) => link.unsubscribe(channel),
-    close() {
-      if (link.isOpen) link.destroy();
-    },
+    close: () => void dialled.then(() => link.isOpen && link.destroy()),
   };
 }
