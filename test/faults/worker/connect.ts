@@ -17,6 +17,12 @@ export interface Access {
 
 const retry = () => 100;
 
+/**
+ * node-redis holds every command for a fixed second after a failed search for the primary, unless it may
+ * not search again. Then it does not search after READONLY either, which the periodic scan makes up for.
+ */
+export const QUICK_SENTINEL = { maxCommandRediscovers: 0, scanInterval: 1000 };
+
 /** What docs/clients.md recommends for a quick recovery. */
 function quickSettings({ client, topology }: Setup): object {
   if (client === 'glide') {
@@ -31,7 +37,9 @@ function quickSettings({ client, topology }: Setup): object {
   if (topology === 'cluster') {
     return { defaults: { ...LOGIN, socket }, topologyRefreshOnReconnectionAttemptStrategy: 100 };
   }
-  return topology === 'sentinel' ? { nodeClientOptions: { ...LOGIN, socket } } : { socket };
+  return topology === 'sentinel'
+    ? { ...QUICK_SENTINEL, nodeClientOptions: { ...LOGIN, socket } }
+    : { socket };
 }
 
 // biome-ignore lint/suspicious/noExplicitAny: the client's class is chosen at run time
