@@ -2,6 +2,7 @@ import type { Socket } from 'node:net';
 import { randomToken } from '../../common/token.ts';
 import { messageOf } from '../../errors.ts';
 import type { MemcachedNode } from './client.ts';
+import { type SilenceWatch, watchOver } from './silence.ts';
 
 /** The client never settles a `connect()` that was cut short, so an attempt is shared only this long. */
 const SHARE_OPENING_MS = 1000;
@@ -16,10 +17,12 @@ const MULTI_GET = { isMultiline: true, requestedKeys: [] };
 export class Connection {
   readonly #node: MemcachedNode;
   readonly #socket: Socket;
+  readonly #silence: SilenceWatch;
 
   constructor(node: MemcachedNode, socket: Socket) {
     this.#node = node;
     this.#socket = socket;
+    this.#silence = watchOver(socket);
   }
 
   get isOpen(): boolean {
@@ -90,11 +93,14 @@ export class Connection {
       this.#socket.cork();
       process.nextTick(() => this.#socket.uncork());
     }
+    this.#silence.asked();
     try {
       return await this.#node.command(text, options);
     } catch (cause) {
       const hint = messageOf(cause) === 'ERROR' ? ' (leasekit needs the meta commands of Memcached 1.6)' : '';
       throw new Error(`${this.#node.id}: ${messageOf(cause)}${hint}`, { cause });
+    } finally {
+      this.#silence.answered();
     }
   }
 }
