@@ -7,6 +7,7 @@ import { type CallOptions, callOptions, checkEntryTags, checkTags, checkVersion 
 import { Invalidator } from './changing/invalidator.ts';
 import { WriteLeases } from './changing/write-leases.ts';
 import { WriteThrough } from './changing/write-through.ts';
+import { cancelRelease, releaseWhenDropped } from './dropped.ts';
 import { type Change, UNVERSIONED } from './entry/change-rules.ts';
 import { inspectEntry } from './inspect.ts';
 import { assembleParts, type Parts } from './parts.ts';
@@ -48,6 +49,7 @@ export class LeaseCache {
     this.#reader = new Reader(this.#parts, this.#invalidator.owed);
     this.#writeLeases = new WriteLeases(this.#parts, this.#invalidator.owed);
     this.#writeThrough = new WriteThrough(this.#parts, this.#invalidator);
+    releaseWhenDropped(this, this.#parts);
   }
 
   /** Empty for an in-process cache that was given none. */
@@ -172,6 +174,7 @@ export class LeaseCache {
    * Calls under way still finish, without caching, and later ones reject. Never rejects.
    */
   close(): Promise<void> {
+    cancelRelease(this.#parts);
     this.#closing ??= this.#shutDown();
     return this.#closing;
   }

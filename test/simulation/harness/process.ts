@@ -19,6 +19,8 @@ export class SimulatedProcess {
   readonly store: Store;
   readonly runtime: Runtime;
   crashed = false;
+  /** Keeps a crashed process's objects from the garbage collector, whose finalizers would act in its name. */
+  readonly heap: object[] = [];
   /** Timers of the code under test that have neither fired nor been cancelled. */
   readonly timers = { awaited: 0, background: 0 };
   readonly #world: World;
