@@ -244,6 +244,42 @@ describe('versions and replicas', () => {
   ]);
 });
 
+describe("the command's precautions", () => {
+  const lateSet = races['a late set does not outlast a command that found no record'];
+  // With a member list the command returns at once. Its wait for a new one would outlast the replica's lag.
+  const lagging = busy(['command'], { replica: 'told', options: { memory: true } });
+  const plain = busy(['command', 'invalidate'], { options: { versionOf: undefined } });
+  const LEASED_LOADS = 'cache/loading/leased-loads.ts';
+  testMutations([
+    without('guessing versionOf', STALE_SET, lateSet, [
+      CHANGE_RULES,
+      'policy.versioned || seenVersioned',
+      '(policy.versioned && !policy.guessing) || seenVersioned',
+    ]),
+    without('guessing replicaLagMs', STALE_SET, lagging, [
+      CHANGE_RULES,
+      'Math.max(policy.replicaLagMs, seenLagMs)',
+      'Math.max(policy.guessing ? 0 : policy.replicaLagMs, seenLagMs)',
+    ]),
+    without('following a precaution', STALE_SET, lagging, [
+      LEASED_LOADS,
+      'settings.replicaLagMs > 0 || !grant',
+      '!grant',
+    ]),
+    without('ignoring one that does not apply', 'precautions', plain, [
+      LEASED_LOADS,
+      '!grant.entry.changed.precaution',
+      'true',
+    ]),
+    without('flagging a guess', 'errors', plain, [CHANGE_RULES, 'policy.guessing && !seen', 'false']),
+    without('leaving a precaution unrenewed', 'errors', plain, [
+      CHANGE_RULES,
+      'isEvidence(entry.unversioned)',
+      'entry.unversioned !== undefined',
+    ]),
+  ]);
+});
+
 describe('the memory tier', () => {
   const memory = { options: { memory: true }, habits: { changeShare: 0.05 } };
   const TIER = 'memory-tier/tier.ts';

@@ -50,6 +50,7 @@ export class Client {
       else world.fail('errors', `${process.name} reported ${code}: ${cause?.stack ?? message}`);
     };
     this.cache = new product.LeaseCache(process.options({ ...options, onError }));
+    process.heap.push(this.cache);
   }
 
   read(key: string, plan: ReadPlan = {}) {
@@ -83,6 +84,19 @@ export class Client {
 
   clear() {
     return this.#call({ op: 'invalidate group', keys: KEYS }, () => this.cache.clear());
+  }
+
+  /** What `leasekit invalidate` does, which leaves no stale copy. Its process then ends, without closing. */
+  runCommand(keys: string[], tags: string[]): Promise<void> {
+    const covered = [...new Set([...keys, ...keysWith(tags)])];
+    const call = { op: 'invalidate group', keys: covered, mayDrop: tags.length > 0 ? KEYS : keys, tags };
+    this.closing = this.#call(call, async () => {
+      await Promise.all([this.cache.invalidate(keys), ...tags.map((tag) => this.cache.invalidateTags(tag))]);
+    }).then(() => {
+      this.process.crash();
+      this.#deployment.retire(this);
+    });
+    return this.closing;
   }
 
   set(key: string, version: number, tags?: string[]) {
@@ -187,6 +201,8 @@ export class Client {
     });
     await this.process.sleep(plan.beforeMs ?? 0);
     if (plan.tags === 'found') await context.dependsOn([...new Set(keys.flatMap((key) => TAGS_OF[key]))]);
+    if (context.recentlyChanged && !setup.options.replicaLagMs)
+      world.fail('precautions', `${id} was told of a recent change, without replicaLagMs`);
     const fromReplica = setup.replicaBehindMs > 0 && !context.recentlyChanged;
     const asOf = world.now - (fromReplica ? setup.replicaBehindMs : 0);
     const rows = keys.map((key) => makeRow(key, database.versionAt(key, asOf), id));

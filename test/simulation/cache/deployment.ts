@@ -46,11 +46,22 @@ export class Deployment {
   }
 
   start(ownOptions = {}, clock: ClockSettings = {}): Client {
-    const options = { prefix: 'sim', ...this.setup.options, ...ownOptions };
-    const client = new Client(this, this.world.spawn(clock), this.#product, options);
-    this.world.trace('START', client.process.name, ownOptions, clock);
-    this.clients.add(client);
-    return client;
+    return this.#spawn({ ...this.setup.options, ...ownOptions }, clock);
+  }
+
+  /** Runs `leasekit invalidate` in a new process, with the options that src/cli/invalidate.ts guesses. */
+  command(keys: string[], tags: string[] = []): Promise<void> {
+    const { world, setup } = this;
+    const options = {
+      ttlMs: 1,
+      storeTimeoutMs: this.#storeTimeoutMs(),
+      memory: world.variant.bus ? { maxEntries: 0 } : false,
+      versionOf: () => 0,
+      replicaLagMs: 60_000,
+      [this.#product.GUESSING]: true,
+    };
+    const clocksAgree = world.variant.clock === 'client' && !setup.clockSpreadMs;
+    return this.#spawn(options, clocksAgree ? {} : world.badClock()).runCommand(keys, tags);
   }
 
   /** Gives the event its time, and an id if it begins something. */
@@ -106,6 +117,13 @@ export class Deployment {
     await Promise.race([closed, world.sleep(2 * this.rules.settleMs)]);
     for (const { process } of this.clients) world.fail('clean close', `${process.name} never closed`);
     this.#checker.finish();
+  }
+
+  #spawn(options, clock: ClockSettings): Client {
+    const client = new Client(this, this.world.spawn(clock), this.#product, { prefix: 'sim', ...options });
+    this.world.trace('START', client.process.name, options, clock);
+    this.clients.add(client);
+    return client;
   }
 
   #storeTimeoutMs(): number {

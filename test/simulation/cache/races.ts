@@ -118,6 +118,16 @@ export const races = {
     },
   ),
 
+  'a late set does not outlast a command that found no record': script(
+    { options: { versionOf } },
+    async ({ deployment, a }) => {
+      const late = deployment.commit('k3');
+      deployment.commit('k3');
+      await deployment.command(['k3']);
+      await a.set('k3', late);
+    },
+  ),
+
   'a tag does not expire under a load that has just begun': script(
     { healthy: true, options: { ttlMs: 300, leaseMs: 250 } },
     async ({ world, a, b }) => {

@@ -113,7 +113,13 @@ function drawHabits({ random }: World, { options, replicaBehindMs }: Setup): Hab
   const versioned = options.versionOf ? ['invalidate version', 'set'] : [];
   const floorsOnly = replicaBehindMs > 0 && !options.replicaLagMs;
   const tags = random.pick([[], ['named'], ['found'], ['named', 'found']]);
-  const unversioned = ['invalidate', 'write', 'clear', ...(tags.length > 0 ? ['tags', 'tags'] : [])];
+  const unversioned = [
+    'invalidate',
+    'write',
+    'clear',
+    'command',
+    ...(tags.length > 0 ? ['tags', 'tags'] : []),
+  ];
   const changes = floorsOnly ? versioned : some([...unversioned, ...versioned, ...versioned]);
   return {
     workers: random.int(1, 3),

@@ -87,6 +87,12 @@ const CHANGES = {
     const tags = deployment.world.random.pick([[TAGS[0]], [TAGS[1]], TAGS]);
     return commitThen(deployment, client, keysWith(tags), () => client.invalidateTags(tags));
   },
+  command(deployment: Deployment, client: Client, habits: Habits) {
+    const { random } = deployment.world;
+    const keys = [...new Set(someKeys(deployment, 2))];
+    const tags = habits.tags.length > 0 && random.chance(0.3) ? [random.pick(TAGS)] : [];
+    return commitThen(deployment, client, [...keys, ...keysWith(tags)], () => deployment.command(keys, tags));
+  },
   clear(deployment: Deployment, client: Client) {
     const { scan } = deployment.world.variant;
     return commitThen(deployment, client, KEYS, () => (scan ? client.clear() : client.invalidate(KEYS)));

@@ -51,7 +51,7 @@ export async function loadMutant(edits: readonly Edit[]): Promise<Product> {
     },
   };
   const { outputFiles } = await build({
-    entryPoints: [join(src, 'index.ts')],
+    entryPoints: [fileURLToPath(new URL('./product.ts', import.meta.url))],
     bundle: true,
     write: false,
     format: 'cjs',

@@ -1,8 +1,8 @@
-import * as leasekit from '../../../src/index.ts';
 import { seed as baseSeed } from '../../support/seed.ts';
+import * as leasekit from './product.ts';
 import { type Violation, World } from './world.ts';
 
-/** The package's public names: the real ones, or those of a copy with a guard taken out. */
+/** The package's names: the real ones, or those of a copy with a guard taken out. */
 export type Product = typeof leasekit;
 
 /** Takes its classes from `product` and all its randomness from `world`, and reports through `world.fail`. */
