@@ -27,6 +27,12 @@ test('evicts at maxBytes', async () => {
   expect(await held(store)).toEqual(['n7', 'n8', 'n9']);
 });
 
+test('keeps the largest record, though its text takes two bytes a character', async () => {
+  const store = memoryStore({ maxBytes: 4096 });
+  await put(store, ['a', 'b'], { data: `語${'x'.repeat(store.maxDataBytes - 3)}` });
+  expect(await held(store)).toEqual(['b']);
+});
+
 test('never evicts a durable record, and refuses one too many', async () => {
   const store = memoryStore({ maxEntries: 2 });
   const results = await put(store, ['a', 'b', 'c'], { durable: true });

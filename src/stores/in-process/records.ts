@@ -1,4 +1,5 @@
 import { LRUCache } from 'lru-cache';
+import { footprint } from './footprint.ts';
 
 export interface LocalRecord {
   readonly data: string;
@@ -20,10 +21,8 @@ const SWEEP_INTERVAL_MS = 1000;
 const RECORDS_PER_SWEEP = 20_000;
 /** Bounds the search for expired records that a write to a full table makes. */
 const RECORDS_PER_RECLAIM = 512;
-const OVERHEAD_BYTES = 200;
 
-const sizeOf = (record: LocalRecord, name: string): number =>
-  record.data.length + name.length + OVERHEAD_BYTES;
+const sizeOf = (record: LocalRecord, name: string): number => footprint(name, record.data);
 
 /** A bounded table of expiring records. Ordinary records are evicted when it is full; durable ones never. */
 export class RecordTable {
@@ -38,7 +37,11 @@ export class RecordTable {
   constructor(limits: RecordLimits) {
     this.#limits = limits;
     // Given `max`, the LRU allocates room for all of it up front, so the count is held in `set`.
-    this.#evictable = new LRUCache({ maxSize: limits.maxBytes, sizeCalculation: sizeOf });
+    this.#evictable = new LRUCache({
+      maxSize: limits.maxBytes,
+      // The largest record that the store takes may count as more than that, and must not be dropped unsaid.
+      sizeCalculation: (record, name) => Math.min(sizeOf(record, name), limits.maxBytes),
+    });
   }
 
   get size(): number {

@@ -17,7 +17,7 @@ import { type LocalRecord, type RecordLimits, RecordTable } from './records.ts';
 export interface MemoryStoreOptions {
   /** The most cache records, and separately the most locks and expiring records. Default 250,000. */
   maxEntries?: number;
-  /** The same two limits by size, counting a character as a byte. Default 128 MiB. */
+  /** The same two limits by the heap that records take: their text, and 300 bytes each. Default 128 MiB. */
   maxBytes?: number;
 }
 
