@@ -43,7 +43,7 @@ export const clients = {
             line('late', 'After a million distinct keys', megabytes),
             line(
               'growth',
-              'Growth over the last 750,000',
+              'Growth over the last 500,000',
               megabytes,
               ...bounded.map(({ id }) => noMoreThan(5e6, id)),
             ),

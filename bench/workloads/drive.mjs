@@ -19,12 +19,14 @@ export async function drive({ call, check }, { inFlight, from = 0, count = 2 ** 
   let next = from;
   let nextLook = from;
   let turnedAt = 0;
+  let turn;
   async function lane() {
     while (next < end) {
       const index = next++;
       const result = await call(index);
       if (check !== undefined && !check(result, index))
         throw new Error(`Wrong result: ${JSON.stringify(result)}`);
+      if (turn !== undefined) await turn;
       if (index < nextLook) continue;
       const elapsed = performance.now() - startedAt;
       nextLook = index + Math.min(4096, Math.ceil((index - from) / elapsed));
@@ -32,7 +34,10 @@ export async function drive({ call, check }, { inFlight, from = 0, count = 2 ** 
       // Calls that never touch the network would otherwise starve timers and sockets.
       if (elapsed - turnedAt < 10) continue;
       turnedAt = elapsed;
-      await nextTurn();
+      // All lanes wait, or those that are left would keep the loop from turning, in ever smaller batches.
+      turn = nextTurn();
+      await turn;
+      turn = undefined;
     }
   }
   await Promise.all(range(inFlight).map(lane));

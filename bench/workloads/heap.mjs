@@ -1,7 +1,7 @@
 import { drive } from './drive.mjs';
 import { hasId, openCounted } from './throughput.mjs';
 
-/** The live heap after a quarter of the keys, when every bounded structure is full, and after all. */
+/** The live heap after half of the keys, when every bounded structure is evicting, and after all. */
 export const heap = {
   async start(settings) {
     const { keys, readsTwice } = settings;
@@ -17,8 +17,8 @@ export const heap = {
     }
     return {
       async round() {
-        const early = await heapAfter(0, keys / 4);
-        const late = await heapAfter(keys / 4, keys * 0.75);
+        const early = await heapAfter(0, keys / 2);
+        const late = await heapAfter(keys / 2, keys / 2);
         return { late, growth: late - early };
       },
     };
