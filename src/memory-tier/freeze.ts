@@ -1,6 +1,9 @@
 type Container = Record<string, unknown>;
-/** Makes one reader's copy of something that freezing cannot protect. */
-type Copier = () => unknown;
+/**
+ * How to make one reader's copy of something that freezing cannot protect: a date's time, or a container and
+ * then each field to replace with its recipe. It is flat, since a hit pays for every pointer that it follows.
+ */
+type Recipe = number | readonly [Container, ...(string | Recipe)[]];
 
 /** It holds something that only decoding can copy. */
 const OPAQUE: unique symbol = Symbol('opaque');
@@ -26,30 +29,32 @@ export function freezeDeeply<T>(value: T): T {
  * Prepares a decoded value for many readers. Gives `undefined` if they can all share it, now frozen; else a
  * function that makes each reader's value, which shares every part that is safe to share.
  */
-export function copierFor(value: unknown, decodeAgain: () => unknown): Copier | undefined {
-  const copier = plan(value);
-  return copier === OPAQUE ? () => freezeDeeply(decodeAgain()) : copier;
+export function copierFor(value: unknown, decodeAgain: () => unknown): (() => unknown) | undefined {
+  const recipe = recipeFor(value);
+  if (recipe === OPAQUE) return () => freezeDeeply(decodeAgain());
+  return recipe === undefined ? undefined : () => follow(recipe);
 }
 
-function plan(value: unknown): Copier | undefined | typeof OPAQUE {
+function recipeFor(value: unknown): Recipe | undefined | typeof OPAQUE {
   if (typeof value !== 'object' || value === null) return undefined;
-  if (value instanceof Date && value.constructor === Date) {
-    const time = value.getTime();
-    return () => new Date(time);
-  }
+  if (value instanceof Date && value.constructor === Date) return value.getTime();
   if (!isContainer(value)) return OPAQUE;
-  const mutable: [field: string, copy: Copier][] = [];
+  const recipe: [Container, ...(string | Recipe)[]] = [value];
   for (const field of Object.keys(value)) {
-    const copier = plan(value[field]);
-    if (copier === OPAQUE) return OPAQUE;
-    if (copier) mutable.push([field, copier]);
+    const inner = recipeFor(value[field]);
+    if (inner === OPAQUE) return OPAQUE;
+    if (inner !== undefined) recipe.push(field, inner);
   }
-  if (mutable.length === 0) return void Object.freeze(value);
+  if (recipe.length === 1) return void Object.freeze(value);
   if (Object.getPrototypeOf(value) === null || Object.hasOwn(value, '__proto__')) return OPAQUE;
-  // No reader sees `value` itself. V8 freezes an assigned copy several times faster than a spread one.
-  return () => {
-    const copy = (Array.isArray(value) ? value.slice() : Object.assign({}, value)) as Container;
-    for (const [field, copyField] of mutable) copy[field] = copyField();
-    return Object.freeze(copy);
-  };
+  return recipe;
+}
+
+function follow(recipe: Recipe): unknown {
+  if (typeof recipe === 'number') return new Date(recipe);
+  const model = recipe[0];
+  // No reader sees the model itself. V8 freezes an assigned copy several times faster than a spread one.
+  const copy = (Array.isArray(model) ? model.slice() : Object.assign({}, model)) as Container;
+  for (let at = 1; at < recipe.length; at += 2) copy[recipe[at] as string] = follow(recipe[at + 1] as Recipe);
+  return Object.freeze(copy);
 }
