@@ -80,6 +80,8 @@ export interface Store {
   /** Why locks would be unsafe here, as the end of a sentence that starts with "because". */
   readonly refusesLocks?: string;
   readonly maxBatch: number;
+  /** Where a request costs little: two batches of this size, one behind the other, beat one of twice the size. */
+  readonly minBatch?: number | undefined;
   readonly maxDataBytes: number;
 
   /**

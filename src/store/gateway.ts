@@ -1,6 +1,7 @@
 import { type Runtime, sleep } from '../common/runtime.ts';
 import { StoreError } from '../errors.ts';
 import { type Batch, ReadBatch, type Reply, SwapBatch } from './batch.ts';
+import { BATCH_CHARACTERS, BatchSizes } from './batch-sizes.ts';
 import { Breaker, type BreakerSettings } from './breaker.ts';
 import type { Draft, Result, Seen, Store, Swap } from './contract.ts';
 import { Rivals, type Turn } from './rivals.ts';
@@ -8,8 +9,6 @@ import { Rivals, type Turn } from './rivals.ts';
 /** More batches wait here, where their deadlines have not started and an outage fails them at once. */
 const MAX_BATCHES_IN_FLIGHT = 32;
 const MAX_BATCHES_WAITING = 65_536;
-/** Keeps a batch of large records from blocking the server. */
-const BATCH_CHARACTERS = 256 * 1024;
 const MAX_SWAP_ATTEMPTS = 64;
 
 export interface GatewaySettings extends BreakerSettings {
@@ -23,6 +22,7 @@ export class Gateway {
   readonly runtime: Runtime;
   readonly #group: string | undefined;
   readonly #breaker: Breaker;
+  readonly #sizes: BatchSizes;
   readonly #rivals = new Rivals();
   #openReads: ReadBatch[] = [];
   #openSwaps: SwapBatch | undefined;
@@ -32,16 +32,13 @@ export class Gateway {
   readonly #inFlight: Batch[] = [];
   #flushDue = false;
   #headStart = false;
-  #readsPerBatch: number;
-  /** Of the records in the last batch of reads. */
-  #meanCharacters = 0;
 
   constructor(settings: GatewaySettings) {
     this.store = settings.store;
     this.runtime = settings.runtime;
     this.#group = settings.group;
     this.#breaker = new Breaker(settings);
-    this.#readsPerBatch = settings.store.maxBatch;
+    this.#sizes = new BatchSizes(settings.store);
   }
 
   /** A call has timed out, and the store has not answered since. */
@@ -57,11 +54,11 @@ export class Gateway {
     let batch: ReadBatch | undefined;
     for (const open of this.#openReads) if (open.create === create && !open.sealed) batch = open;
     if (!batch) {
-      batch = this.#enqueue(new ReadBatch(create, this.#meanCharacters));
+      batch = this.#enqueue(new ReadBatch(create, this.#sizes.meanCharacters));
       this.#openReads = [...this.#openReads.filter((open) => !open.sealed), batch];
     }
     batch.add(name);
-    if (batch.names.length >= this.#readsPerBatch) this.#seal(batch);
+    if (batch.names.length >= this.#sizes.reads) this.#seal(batch);
     return batch;
   }
 
@@ -73,7 +70,7 @@ export class Gateway {
       batch = this.#openSwaps = this.#enqueue(new SwapBatch());
       batch.add(swap);
     }
-    if (batch.names.length >= this.store.maxBatch || batch.characters >= BATCH_CHARACTERS) this.#seal(batch);
+    if (batch.names.length >= this.#sizes.swaps || batch.characters >= BATCH_CHARACTERS) this.#seal(batch);
     return batch;
   }
 
@@ -159,6 +156,13 @@ export class Gateway {
     this.#breaker.close();
   }
 
+  /** The queue may be long, and then its last batches say enough. */
+  get #namesUnderWay(): number {
+    let names = (this.#waiting.at(-1)?.names.length ?? 0) + (this.#waiting.at(-2)?.names.length ?? 0);
+    for (const batch of this.#inFlight) names += batch.names.length;
+    return names;
+  }
+
   #enqueue<B extends Batch>(batch: B): B {
     if (this.#waiting.length >= MAX_BATCHES_WAITING) {
       const message = `${MAX_BATCHES_WAITING} batches are already waiting for the ${this.store.label} store.`;
@@ -166,6 +170,7 @@ export class Gateway {
       batch.settle([new StoreError('STORE_UNAVAILABLE', message)]);
       return batch;
     }
+    this.#sizes.noteNewBatch(this.#namesUnderWay);
     this.#waiting.push(batch);
     this.#flushSoon();
     return batch;
@@ -226,19 +231,13 @@ export class Gateway {
       if (result instanceof Error) failed = true;
       else characters += result.data?.length ?? 0;
     }
-    if (batch instanceof ReadBatch && !this.store.local) this.#sizeReads(characters / results.length);
+    if (batch instanceof ReadBatch && !this.store.local) this.#sizes.noteRead(characters / results.length);
     if (!failed) return results as readonly Seen[];
     return results.map((result) => (result instanceof Error ? this.#breaker.wrap(result) : result));
   }
 
-  /** Shrinks read batches at once when records are large, and lets them grow back step by step. */
-  #sizeReads(meanCharacters: number): void {
-    this.#meanCharacters = meanCharacters;
-    const fitting = Math.ceil(BATCH_CHARACTERS / meanCharacters);
-    this.#readsPerBatch = Math.min(fitting, this.#readsPerBatch * 2, this.store.maxBatch);
-  }
-
   #settle(batch: Batch, replies: readonly Reply[]): void {
+    this.#sizes.noteReply(this.#namesUnderWay);
     this.#inFlight.splice(this.#inFlight.indexOf(batch), 1);
     batch.settle(replies);
     if (this.#waiting.length > 0) this.#flushSoon();

@@ -61,6 +61,25 @@ test('batches are cut at maxBatch, and sooner for large records', async () => {
   expect(requests.map(({ args }) => args[2])).toEqual([0, 150_000, 150_000, 150_000]);
 });
 
+test.each([
+  [8, 40, [20, 20]],
+  [8, 12, [12]],
+  [undefined, 40, [40]],
+])(
+  'with minBatch %s, a steady crowd of %i goes as %j, and a burst soon in full batches',
+  async (minBatch, crowd, sizes) => {
+    const { gateway, requests } = gatewayTo({ maxBatch: 128, minBatch });
+    async function readAll(count) {
+      await Promise.all(namesOf(count).map((name) => gateway.read(name)));
+      await settle();
+      return sizesOf(requests.splice(0));
+    }
+    for (let round = 0; round < 16; round++) await readAll(crowd);
+    expect(await readAll(crowd)).toEqual(sizes);
+    expect((await readAll(1024)).length).toBeLessThanOrEqual(12);
+  },
+);
+
 test('at most 32 batches are under way, and drain waits for the rest', async () => {
   const { gateway, requests } = gatewayTo({ hold: true, maxBatch: 1 });
   for (const name of namesOf(40)) void gateway.read(name);

@@ -47,6 +47,7 @@ class RedisStore implements Store {
   readonly label = 'Redis';
   readonly clock = 'store';
   readonly maxBatch = 128;
+  readonly minBatch: number | undefined;
   readonly maxDataBytes = 32 * 2 ** 20;
   readonly bus: Bus;
   readonly #driver: Driver;
@@ -57,6 +58,8 @@ class RedisStore implements Store {
 
   constructor(driver: Driver, { restartProtection, crossSlotScripts }: Required<RedisStoreOptions>) {
     this.bus = new RedisBus(driver, restartProtection);
+    // On a cluster a batch is already split, by node.
+    this.minBatch = driver.isCluster ? undefined : 8;
     this.#driver = driver;
     this.#records = new Records(driver, restartProtection);
     // Behind a plain client there may be a proxy, whose shards would not refuse each other's keys.
