@@ -17,8 +17,10 @@ export async function nodeRedis({ addresses }) {
 
 /** Auto-pipelining holds each command until the next turn of the loop, which only slows a lone caller. */
 export async function ioredis({ addresses, inFlight }) {
-  const { Redis } = await import('ioredis');
-  const client = new Redis({ ...addresses.redis, enableAutoPipelining: inFlight !== 1 });
+  const { Cluster, Redis } = await import('ioredis');
+  const { redis } = addresses;
+  const options = { enableAutoPipelining: inFlight !== 1 };
+  const client = redis.nodes ? new Cluster(redis.nodes, options) : new Redis({ ...redis, ...options });
   await once(client, 'ready');
   return client;
 }

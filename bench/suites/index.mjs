@@ -1,4 +1,5 @@
 import { clients } from './clients.mjs';
+import { cluster } from './cluster.mjs';
 import { feed } from './feed.mjs';
 import { groups } from './groups.mjs';
 import { herds } from './herds.mjs';
@@ -8,4 +9,4 @@ import { methods } from './methods.mjs';
 import { redis } from './redis.mjs';
 import { stores } from './stores.mjs';
 
-export const suites = [redis, clients, herds, groups, memory, locks, stores, feed, methods];
+export const suites = [redis, cluster, clients, herds, groups, memory, locks, stores, feed, methods];
