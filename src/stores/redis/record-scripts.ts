@@ -172,10 +172,11 @@ for i = 1, count do
     else reply[#reply + 1] = '${Refusal.full}' .. i end
   end
 end
--- A delete makes a full server accept a replacement. That comes last, when new records have been refused.
+-- A write command that changes nothing makes a full server accept replacements, so they follow the new records.
+-- DEL would not do: while its slot moves, a key that is gone cannot be written.
 for place = 1, #crowdedOut do
   local i = crowdedOut[place][1]
-  redis.call('DEL', KEYS[i])
+  ask('GETEX', KEYS[i])
   if not write(KEYS[i], unpack(crowdedOut[place], 2)) then reply[#reply + 1] = '${Refusal.full}' .. i end
 end${DELETE_AND_REPLY}
 `;

@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { slotOf } from '../../../src/stores/redis/slots.ts';
 import { clientNames } from '../../support/redis-clients.ts';
 import { startCluster } from '../../support/redis-cluster.ts';
@@ -127,6 +127,24 @@ describe.each(flavors)('%s', (flavor) => {
       expect(wroteOf(await third.swap(names.map(remove)))).toEqual([true, true, true, true]);
       for (const node of cluster().nodes)
         for (const key of names) expect(await node.command('KEYS', key)).toEqual([]);
+    });
+
+    // Such a node refuses a key that it lacks, so a record that it deleted to make room could not be put back.
+    test.each([1, 3])('a full node replaces %i records whose slots are moving', async (count) => {
+      const names = namesOnFirstShard(count);
+      const store = await openWarm('ioredis', cluster());
+      const held = await store.swap(names.map((key) => put(key, 'held')));
+      const { finish } = await beginMoving(names);
+      const [full] = cluster().primaries;
+      await full.command('CONFIG', 'SET', 'maxmemory', 1);
+      onTestFinished(async () => {
+        await full.command('CONFIG', 'SET', 'maxmemory', 0);
+        await finish();
+      });
+
+      const renewals = names.map((name, i) => ({ name, expected: held[i].stamp, draft: draft('renewed') }));
+      expect(wroteOf(await store.swap(renewals))).toEqual(names.map(() => true));
+      expect(dataOf(await store.read(names))).toEqual(names.map(() => 'renewed'));
     });
 
     test('a script that stops half way is taken up again, and knows its own writes', async () => {
