@@ -1,4 +1,8 @@
 import type { Socket } from 'node:net';
+import { setImmediate, setTimeout } from 'node:timers/promises';
+
+/** It may be this process that stood still, with a command unsent or a reply unread. */
+const LAST_CHANCE_MS = 100;
 
 /**
  * Closes a socket that owes replies and has been silent for the client's `timeout`. Version 1.7 of the
@@ -10,6 +14,7 @@ export class SilenceWatch {
   #unanswered = 0;
   #bytesRead = 0;
   #silentSince = 0;
+  #overdue = false;
 
   constructor(socket: Socket) {
     this.#socket = socket;
@@ -20,11 +25,22 @@ export class SilenceWatch {
     if (this.#unanswered++ === 0 || bytesRead !== this.#bytesRead) {
       this.#bytesRead = bytesRead;
       this.#silentSince = performance.now();
-    } else if (timeout && performance.now() - this.#silentSince > timeout) this.#socket.destroy();
+    } else if (timeout && performance.now() - this.#silentSince > timeout) void this.#closeIfStillSilent();
   }
 
   answered(): void {
     this.#unanswered--;
+  }
+
+  async #closeIfStillSilent(): Promise<void> {
+    if (this.#overdue) return;
+    this.#overdue = true;
+    const { bytesRead } = this.#socket;
+    await setTimeout(LAST_CHANCE_MS, undefined, { ref: false });
+    // A late timer fires before the sockets are read.
+    await setImmediate();
+    this.#overdue = false;
+    if (this.#socket.bytesRead === bytesRead) this.#socket.destroy();
   }
 }
 
