@@ -14,6 +14,7 @@ export const USAGE = [
   ...Object.entries(CHOICES).map(([name, all]) => `  --${name} ${all.join(',')} (default: all; or none)`),
   ...Object.entries(NUMBERS).map(([name, { fallback, means }]) => `  --${name} N: ${means} (${fallback})`),
   "  --client-defaults: leave the clients' reconnect settings alone",
+  '  --overlap: strike with two faults at a time',
 ].join('\n');
 
 function chosen(name: string, text: string | undefined) {
@@ -36,7 +37,11 @@ function whole(name: keyof typeof NUMBERS, text: string | undefined): number {
 /** Throws an error that names a bad option. */
 export function parseOptions(args: string[]): { options: Options; jobs: number; help: boolean } {
   const texts = Object.keys({ ...CHOICES, ...NUMBERS }).map((name) => [name, { type: 'string' }]);
-  const flags = { 'client-defaults': { type: 'boolean' }, help: { type: 'boolean' } };
+  const flags = {
+    'client-defaults': { type: 'boolean' },
+    overlap: { type: 'boolean' },
+    help: { type: 'boolean' },
+  };
   const { values } = parseArgs({ args, options: { ...Object.fromEntries(texts), ...flags } });
   const lists = Object.fromEntries(Object.keys(CHOICES).map((name) => [name, chosen(name, values[name])]));
   const number = (name: keyof typeof NUMBERS) => whole(name, values[name]);
@@ -47,6 +52,7 @@ export function parseOptions(args: string[]): { options: Options; jobs: number; 
     maxSeconds: number('max-seconds'),
     seed: number('seed'),
     clientDefaults: Boolean(values['client-defaults']),
+    overlap: Boolean(values.overlap),
   };
   return { options: options as Options, jobs: number('jobs'), help: Boolean(values.help) };
 }

@@ -34,6 +34,8 @@ export interface Options extends Choices {
   readonly seed: number;
   /** Leave the clients' reconnect settings alone. */
   readonly clientDefaults: boolean;
+  /** Each fault gets a second one beside it. */
+  readonly overlap: boolean;
 }
 
 export interface Setup extends Omit<Options, 'stores' | 'topologies' | 'clients' | 'controls'> {
@@ -45,6 +47,25 @@ export interface Setup extends Omit<Options, 'stores' | 'topologies' | 'clients'
   readonly client?: ClientName;
   /** The calls that each worker tries to start in a second. */
   readonly rate: number;
+}
+
+/** Faults of one group would undo each other, or need a server that the other has stopped. */
+const RIVALS: FaultName[][] = [
+  ['kill', 'pause', 'skew'],
+  ['cut', 'delay', 'silence'],
+  ['evict', 'full'],
+  ...(['reshard', 'script-flush', 'evict', 'full', 'acl'] as const).map((fault): FaultName[] => [
+    'failover',
+    'restart',
+    fault,
+  ]),
+];
+
+export function canOverlap({ client, topology }: Setup, one: FaultName, other: FaultName): boolean {
+  // This client times its search for a new primary by the wall clock, and so waits out a step backwards.
+  const rivals =
+    client === 'node-redis' && topology === 'cluster' ? [...RIVALS, ['failover', 'skew']] : RIVALS;
+  return !rivals.some((group) => group.includes(one) && group.includes(other));
 }
 
 /** What one core bears with room to spare. A set-up's share of the operations goes by it. */

@@ -1,6 +1,6 @@
 import { count, type Tally } from './judging/judge.ts';
 import type { Setup } from './plan.ts';
-import type { Outcome, Strike } from './run.ts';
+import { nameOf, type Outcome, type Strike } from './run.ts';
 
 const RECOVERY_TARGET_MS = 2000;
 
@@ -37,7 +37,7 @@ export function setupLines(setup: Setup, outcome: Outcome): string {
   const slow = strikes.filter(({ serviceMs }) => serviceMs > RECOVERY_TARGET_MS);
   return [
     `${passed ? 'ok' : 'FAILED'} ${setup.name}: ${number(operations)} operations, ${strikes.length} faults, broken: ${list(broken)}`,
-    ...slow.map(({ fault, serviceMs }) => `  slow recovery from ${fault}: ${serviceMs} ms`),
+    ...slow.map((strike) => `  slow recovery from ${nameOf(strike)}: ${strike.serviceMs} ms`),
     ...(passed ? [] : examples.map(({ promise, detail }) => `  ${promise}: ${detail}`)),
   ].join('\n');
 }

@@ -6,15 +6,17 @@ import { type Brief, Worker } from './crew.ts';
 import { now } from './judging/events.ts';
 import { Judge, type Verdict } from './judging/judge.ts';
 import { Timeline } from './judging/timeline.ts';
-import type { FaultName, Setup } from './plan.ts';
+import { canOverlap, type FaultName, type Setup } from './plan.ts';
 import { commonFaults } from './sites/common-faults.ts';
 import { dynamoSite, memcachedSite, postgresSite } from './sites/others.ts';
 import { addressOf, clusterSite, sentinelSite, singleSite } from './sites/redis.ts';
-import type { Scene, Site } from './sites/site.ts';
+import type { Fault, Scene, Site } from './sites/site.ts';
 import type { Recovery } from './worker/probe.ts';
 
 const WORKERS = 3;
 const BETWEEN_FAULTS_MS = 250;
+/** Of two faults that overlap, each starts within this long. */
+const STAGGER_MS = 400;
 /** Judging goes in slices, since the proxies share this process. */
 const SLICE_MS = 50;
 /** Longer than the slowest retry of a rejected invalidation, and its wait for the memory tiers. */
@@ -23,9 +25,14 @@ const CALM_AFTER_MS = 2500;
 /** One fault, and how long after the store the slowest worker was back. */
 export interface Strike {
   readonly fault: FaultName;
+  /** The fault that overlapped it. */
+  readonly beside?: FaultName;
   readonly serviceMs: number;
   readonly memoryMs: number;
 }
+
+export const nameOf = ({ fault, beside }: Pick<Strike, 'fault' | 'beside'>) =>
+  beside ? `${fault} with ${beside}` : fault;
 
 export interface Outcome extends Verdict {
   readonly strikes: Strike[];
@@ -111,7 +118,7 @@ class Run implements Scene {
 
   /** Deals the faults like a pack of cards, so that each comes once before any comes twice. */
   async #strikeAll(onStep: () => void): Promise<void> {
-    const { faultCount, operations, maxSeconds } = this.setup;
+    const { faultCount, operations, maxSeconds, overlap } = this.setup;
     const faults = { ...commonFaults, ...this.#site.faults };
     const names = this.setup.faults.filter((name) => faults[name]);
     const deadline = now() + 1000 * maxSeconds;
@@ -122,16 +129,27 @@ class Run implements Scene {
       if (pack.length === 0) pack.push(...names);
       const [fault] = pack.splice(this.random.int(0, pack.length - 1), 1);
       if (fault) {
+        const companions = overlap ? names.filter((name) => canOverlap(this.setup, fault, name)) : [];
+        const beside = companions.length > 0 ? this.random.pick(companions) : undefined;
         try {
-          const repair = await faults[fault](this);
-          this.#strikes.push({ fault, ...(await this.#recovery()) });
-          if (repair) await repair();
+          const repairs = await (beside
+            ? this.#together(faults[fault], faults[beside])
+            : [await faults[fault](this)]);
+          this.#strikes.push({ fault, beside, ...(await this.#recovery()) });
+          for (const repair of repairs) if (repair) await repair();
         } catch (error) {
-          throw new Error(`In fault ${this.#strikes.length + 1}, ${fault}: ${error.message}`, error);
+          throw new Error(
+            `In fault ${this.#strikes.length + 1}, ${nameOf({ fault, beside })}: ${error.message}`,
+            error,
+          );
         }
       }
       onStep();
     }
+  }
+
+  #together(...faults: Fault[]) {
+    return Promise.all(faults.map((fault) => sleep(this.random.int(0, STAGGER_MS)).then(() => fault(this))));
   }
 
   async #recovery(): Promise<Omit<Strike, 'fault'>> {

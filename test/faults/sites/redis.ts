@@ -142,7 +142,8 @@ async function reshard(all: RedisServer[], { random }: Scene): Promise<void> {
       await from.command('CLUSTER', 'SETSLOT', slot, 'MIGRATING', toId);
       await sleep(100);
       for (const key of await from.command<string[]>('CLUSTER', 'GETKEYSINSLOT', slot, 1000)) {
-        await from.command('MIGRATE', to.host, to.port, key, 0, 10_000);
+        // A target that is full refuses the key until it has room.
+        await until('the key to move', () => from.command('MIGRATE', to.host, to.port, key, 0, 10_000));
       }
       await sleep(100);
       for (const node of new Set([to, from, ...primaries])) {

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
 import { LeaseCache, Locks } from '../../../src/index.ts';
 import { createRandom } from '../../support/seed.ts';
+import { until } from '../../support/until.ts';
 import { cachesOf, KEYS, LOCK_LEASE_MS, PREFIX } from '../caches.ts';
 import type { Brief, Order } from '../crew.ts';
 import { now } from '../judging/events.ts';
@@ -30,7 +31,8 @@ const trueTime = Date.now;
 let lastError: Error | undefined;
 process.on('unhandledRejection', (error) => journal.problem('no unhandled rejection', error));
 
-const { store, client, close } = await open(setup, brief.access);
+// A worker may be started during another fault.
+const { store, client, close } = await until('a connection', () => open(setup, brief.access));
 const peer = { bentocache: bentoCache, 'cache-aside': cacheAside }[setup.subject];
 const users = await Promise.all(
   Object.entries(cachesOf(setup)).map(async ([name, { options, changes }]) => {
