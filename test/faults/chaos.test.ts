@@ -2,7 +2,7 @@ import { test } from 'vitest';
 import { seed } from '../support/seed.ts';
 import { parseOptions } from './options.ts';
 import { planSetups } from './plan.ts';
-import { runSetup } from './run.ts';
+import { nameOf, runSetup } from './run.ts';
 
 const TIMEOUT_MS = 180_000;
 
@@ -22,6 +22,13 @@ test('leasekit keeps its promises under each fault of one node', { timeout: TIME
   for (const name of ['write', 'set', 'lock grant', 'source: memory', 'source: unavailable']) {
     expect(counts[name], name).toBeGreaterThan(0);
   }
+});
+
+test('and under two faults at a time', { timeout: TIMEOUT_MS }, async ({ expect }) => {
+  const line = '--stores redis --topologies single --clients ioredis --operations 0 --fault-count 2';
+  const { examples, strikes } = await run(`${line} --faults cut,full --overlap`, 500);
+  expect(examples).toEqual([]);
+  expect(strikes.map(nameOf).sort()).toEqual(['cut with full', 'full with cut']);
 });
 
 test.for(['cache-aside', 'bentocache'])(

@@ -135,19 +135,21 @@ async function reshard(all: RedisServer[], { random }: Scene): Promise<void> {
   const slots = new Set(
     await Promise.all(moved.map((key) => from.command<number>('CLUSTER', 'KEYSLOT', key))),
   );
+  // During another fault a full target refuses keys, and Valkey refuses SETSLOT without its replicas.
+  const insist = (node: RedisServer, name: string, ...args: (string | number)[]) =>
+    until(`${name} to be accepted`, () => node.command(name, ...args));
   await Promise.all(
     [...slots].map(async (slot, index) => {
       await sleep(30 * index);
-      await to.command('CLUSTER', 'SETSLOT', slot, 'IMPORTING', fromId);
-      await from.command('CLUSTER', 'SETSLOT', slot, 'MIGRATING', toId);
+      await insist(to, 'CLUSTER', 'SETSLOT', slot, 'IMPORTING', fromId);
+      await insist(from, 'CLUSTER', 'SETSLOT', slot, 'MIGRATING', toId);
       await sleep(100);
       for (const key of await from.command<string[]>('CLUSTER', 'GETKEYSINSLOT', slot, 1000)) {
-        // A target that is full refuses the key until it has room.
-        await until('the key to move', () => from.command('MIGRATE', to.host, to.port, key, 0, 10_000));
+        await insist(from, 'MIGRATE', to.host, to.port, key, 0, 10_000);
       }
       await sleep(100);
       for (const node of new Set([to, from, ...primaries])) {
-        await node.command('CLUSTER', 'SETSLOT', slot, 'NODE', toId);
+        await insist(node, 'CLUSTER', 'SETSLOT', slot, 'NODE', toId);
       }
     }),
   );
