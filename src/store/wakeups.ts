@@ -27,6 +27,7 @@ export class Wakeups {
   readonly #reporter: Reporter;
   readonly #rooms = new Map<string, Room>();
   readonly #publishing = new Set<Promise<void>>();
+  #watchers = 0;
   #subscription: Subscription | undefined;
   #subscribeAt = Number.NEGATIVE_INFINITY;
 
@@ -36,11 +37,17 @@ export class Wakeups {
     this.#reporter = reporter;
   }
 
+  /** Open watches, on all topics. */
+  get watchers(): number {
+    return this.#watchers;
+  }
+
   watch(topic: string): Watch {
     this.#subscribe();
     const room = this.#rooms.get(topic) ?? { watchers: 0, rings: 0, sleep: undefined };
     this.#rooms.set(topic, room);
     room.watchers++;
+    this.#watchers++;
     let heard = room.rings;
     let closed = false;
     return {
@@ -51,6 +58,7 @@ export class Wakeups {
       close: () => {
         if (closed) return;
         closed = true;
+        this.#watchers--;
         if (--room.watchers > 0) return;
         endSleep(room);
         this.#rooms.delete(topic);

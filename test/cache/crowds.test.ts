@@ -1,11 +1,12 @@
 import { expect, test } from 'vitest';
 import { LoadLimit } from '../../src/cache/loading/load-limit.ts';
 import { LoaderCall } from '../../src/cache/loading/loader-call.ts';
-import { systemRuntime } from '../../src/common/runtime.ts';
+import { RUNTIME, systemRuntime } from '../../src/common/runtime.ts';
 import { memoryStore } from '../../src/index.ts';
 import { gate } from '../support/gate.ts';
 import { describeStores } from '../support/stores.ts';
-import { cacheOn, counted, instances, never } from './helpers.ts';
+import { until } from '../support/until.ts';
+import { cacheOn, counted, held, instances, never } from './helpers.ts';
 
 const versionOf = (row) => row.version;
 const all = (count, call) => Promise.all(Array.from({ length: count }, (_, index) => call(index)));
@@ -35,6 +36,30 @@ test('writers of one key share their trips to the store', async () => {
   last.open();
   await slow;
   expect((await cache.inspect('k')).writeLeases).toEqual([]);
+});
+
+test('a crowd of waiters polls less often, and one that waits alone afterwards keeps to pollMs', async () => {
+  const store = memoryStore();
+  const sleeps = [];
+  const after = (ms, callback) => {
+    sleeps.push(ms);
+    return systemRuntime.after(ms, callback);
+  };
+  const holder = cacheOn(store);
+  const cache = cacheOn(store, { pollMs: 7, waitMs: 60_000, [RUNTIME]: { ...systemRuntime, after } });
+  for (const [waiters, sleepMs] of [
+    [6000, 21],
+    [1, 7],
+  ]) {
+    const slow = held('v');
+    const filled = holder.get(`k${waiters}`, slow.load);
+    await slow.reached;
+    sleeps.length = 0;
+    const waiting = all(waiters, () => cache.get(`k${waiters}`, never));
+    await until(`three sleeps of ${sleepMs} ms`, () => sleeps.filter((ms) => ms === sleepMs).length >= 3);
+    slow.open();
+    expect(new Set([await filled, ...(await waiting)])).toEqual(new Set(['v']));
+  }
 });
 
 test('a write that ends as another begins does not shorten the markers of that one', async () => {

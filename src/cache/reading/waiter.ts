@@ -11,6 +11,8 @@ import type { Read } from './read.ts';
 
 /** A reader that has seen this many leases end without a value stops waiting for others. */
 const MAX_LEASES_AWAITED = 2;
+/** More waiters poll less often, or their looks would crowd out the renewal of this process's own leases. */
+const LOOKS_PER_POLL = 2000;
 
 /** One read's waiting: for a load in this process, a lease in another, or a cooldown. */
 export class Waiter {
@@ -86,7 +88,8 @@ export class Waiter {
       if (!wasWatching) return undefined;
     }
     const blockedMs = Math.max(1, ((lease ?? cooldown)?.until ?? now) - now);
-    await abortable(this.#watch.sleep(Math.min(settings.pollMs, blockedMs, this.leftMs)), options.signal);
+    const pollMs = settings.pollMs * Math.max(1, wakeups.watchers / LOOKS_PER_POLL);
+    await abortable(this.#watch.sleep(Math.min(pollMs, blockedMs, this.leftMs)), options.signal);
     return undefined;
   }
 
