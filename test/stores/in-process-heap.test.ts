@@ -17,8 +17,9 @@ test('the heap of a full store stays level while it evicts', async () => {
 });
 
 test.each(['x', '語'])('maxBytes bounds the heap, and is mostly used, with text of %s', async (text) => {
-  const maxBytes = 2 ** 24;
-  const { heaps } = await overfill({ limits: { maxBytes }, count: 20_000, text });
+  // Large enough that the megabyte or so that the process gains besides the records is within the margin.
+  const maxBytes = 2 ** 26;
+  const { heaps } = await overfill({ limits: { maxBytes }, count: 80_000, text });
   expect(Math.max(...heaps)).toBeLessThan(maxBytes * 1.05);
   expect(heaps.at(-1)).toBeGreaterThan(maxBytes * 0.8);
 });
