@@ -10,7 +10,7 @@ import { canOverlap, type FaultName, type Setup } from './plan.ts';
 import { commonFaults } from './sites/common-faults.ts';
 import { dynamoSite, memcachedSite, postgresSite } from './sites/others.ts';
 import { addressOf, clusterSite, sentinelSite, singleSite } from './sites/redis.ts';
-import type { Fault, Scene, Site } from './sites/site.ts';
+import type { Scene, Site } from './sites/site.ts';
 import type { Recovery } from './worker/probe.ts';
 
 const WORKERS = 3;
@@ -130,26 +130,24 @@ class Run implements Scene {
       const [fault] = pack.splice(this.random.int(0, pack.length - 1), 1);
       if (fault) {
         const companions = overlap ? names.filter((name) => canOverlap(this.setup, fault, name)) : [];
-        const beside = companions.length > 0 ? this.random.pick(companions) : undefined;
-        try {
-          const repairs = await (beside
-            ? this.#together(faults[fault], faults[beside])
-            : [await faults[fault](this)]);
-          this.#strikes.push({ fault, beside, ...(await this.#recovery()) });
-          for (const repair of repairs) if (repair) await repair();
-        } catch (error) {
-          throw new Error(
-            `In fault ${this.#strikes.length + 1}, ${nameOf({ fault, beside })}: ${error.message}`,
-            error,
-          );
-        }
+        await this.#strike(faults, fault, companions.length > 0 ? this.random.pick(companions) : undefined);
       }
       onStep();
     }
   }
 
-  #together(...faults: Fault[]) {
-    return Promise.all(faults.map((fault) => sleep(this.random.int(0, STAGGER_MS)).then(() => fault(this))));
+  /** Strikes, times the recovery, and repairs what the faults left behind. */
+  async #strike(faults: Site['faults'], fault: FaultName, beside: FaultName | undefined): Promise<void> {
+    const start = (name: FaultName) => faults[name](this);
+    const startSoon = (name: FaultName) => sleep(this.random.int(0, STAGGER_MS)).then(() => start(name));
+    try {
+      const repairs = await Promise.all(beside ? [startSoon(fault), startSoon(beside)] : [start(fault)]);
+      this.#strikes.push({ fault, beside, ...(await this.#recovery()) });
+      for (const repair of repairs) if (repair) await repair();
+    } catch (error) {
+      const name = nameOf({ fault, beside });
+      throw new Error(`In fault ${this.#strikes.length + 1}, ${name}: ${error.message}`, error);
+    }
   }
 
   async #recovery(): Promise<Omit<Strike, 'fault'>> {
