@@ -6,8 +6,8 @@ const PUBLISH_TO = `
 local function publish(channel, message)
   local reply = redis.pcall('PUBLISH', channel, message)
   if type(reply) == 'table' then
-    error({ err = 'NOPERM PUBLISH on the channel ' .. channel .. ' was refused. Allow it with the ACL ' ..
-      'rules +publish and &<prefix>*. The server said: ' .. reply.err })
+    error('NOPERM PUBLISH on the channel ' .. channel .. ' was refused. Allow it with the ACL ' ..
+      'rules +publish and &<prefix>*. The server said: ' .. reply.err, 0)
   end
 end`;
 
@@ -24,7 +24,7 @@ end`;
 const LIST = `
 local list, now = KEYS[1], tonumber(micros)
 local fields = redis.pcall('HMGET', list, 'list', 'sequence')
-if fields.err and not string.find(fields.err, 'WRONGTYPE', 1, true) then error(fields) end
+if fields.err and not string.find(fields.err, 'WRONGTYPE', 1, true) then error(fields.err, 0) end
 local epoch, writer, createdAt = string.match(fields[1] or '', '^1 (%S+) (%S+) (%d+)$')
 local sequence = string.match(fields[2] or '', '^%d+$')
 local missing = not (epoch and sequence and (writer == incarnation or trusting or unknown))

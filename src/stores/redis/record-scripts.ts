@@ -24,7 +24,7 @@ local function ask(...)
   local reply = redis.pcall(...)
   if type(reply) ~= 'table' then return reply end
   if string.find(reply.err, 'WRONGTYPE', 1, true) then return '' end
-  error(reply)
+  error(reply.err, 0)
 end`;
 
 /** `getAll` gives what the first `count` keys hold. */
@@ -47,7 +47,7 @@ end`;
 const SET = `
 local function set(key, record, ttl)
   local failure = redis.pcall('SET', key, record, 'PX', ttl).err
-  if failure and not string.find(failure, 'OOM ', 1, true) then error({ err = failure }) end
+  if failure and not string.find(failure, 'OOM ', 1, true) then error(failure, 0) end
   return not failure
 end`;
 
@@ -176,7 +176,7 @@ end
 -- DEL would not do: while its slot moves, a key that is gone cannot be written.
 for place = 1, #crowdedOut do
   local i = crowdedOut[place][1]
-  ask('GETEX', KEYS[i])
+  ask('HDEL', KEYS[i], '')
   if not write(KEYS[i], unpack(crowdedOut[place], 2)) then reply[#reply + 1] = '${Refusal.full}' .. i end
 end${DELETE_AND_REPLY}
 `;

@@ -17,17 +17,18 @@ const ON_REPLICA =
 /** A script that was to reach several slots has stopped, perhaps half way. Each slot must be asked instead. */
 export class SlotsRefused extends Error {}
 
-/** Without declared keys, the last arguments are the keys and their number, and a failure gives no reply. */
+/**
+ * Without declared keys, the last arguments are the keys and their number, and a failure gives no reply.
+ * A body raises its errors as text, and they are returned: Redis 6 garbles one that leaves the script.
+ */
 const framed = (body: string): string => `local requestId = table.remove(ARGV)
 local KEYS, acrossSlots = KEYS, #KEYS == 0
 local function script()${body}
 end
-local reply
-if acrossSlots then
-  KEYS = { unpack(ARGV, #ARGV - ARGV[#ARGV], #ARGV - 1) }
-  local succeeded, result = pcall(script)
-  reply = succeeded and not result.err and result or {}
-else reply = script() or {} end
+if acrossSlots then KEYS = { unpack(ARGV, #ARGV - ARGV[#ARGV], #ARGV - 1) } end
+local succeeded, reply = pcall(script)
+if not succeeded then reply = { err = reply } end
+if not reply or (acrossSlots and reply.err) then reply = {} end
 reply[#reply + 1] = requestId
 return reply`;
 
@@ -102,7 +103,7 @@ local reply = body()
 if unknown or trusting then
   -- Without INFO, a write command that changes nothing finds a replica out. It comes last, because
   -- a full server lets a script that has written once write on.
-  local probe = redis.pcall('GETEX', KEYS[1])
+  local probe = redis.pcall('SETRANGE', KEYS[1], '0', '')
   if type(probe) == 'table' and string.find(probe.err, 'READONLY', 1, true) then
     return redis.error_reply('${ON_REPLICA}')
   end

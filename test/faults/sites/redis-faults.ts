@@ -7,7 +7,7 @@ import type { Faults, Scene } from './site.ts';
 
 /** The rules of docs/clients.md, and what the clients need to find their nodes. */
 export const ACL = `~${PREFIX}-* &${PREFIX}-* ~${PREFIX}:* +@connection +eval +evalsha +info +time +get +mget
-+getrange +getex +exists +type +set +setrange +del +pexpire +hmget +hgetall +hset +hdel +scan +publish
++getrange +exists +type +set +setrange +del +pexpire +hmget +hgetall +hset +hdel +scan +publish
 +subscribe +unsubscribe +cluster|nodes +cluster|slots +cluster|info +unlink`.split(/\s/);
 
 const RESTRICTIONS = [['-info'], ['resetchannels'], ['-publish'], ['-eval', '-evalsha'], ['-set'], ['-del']];

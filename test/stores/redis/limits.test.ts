@@ -6,16 +6,20 @@ import { dataOf, draft, listen, numbered, open, put, remove, scanAll, started, u
 
 const failure = (pattern) => expect.objectContaining({ message: expect.stringMatching(pattern) });
 
+const DOCUMENTED_COMMANDS =
+  '+@connection +eval +evalsha +info +time +get +mget +getrange +exists +type +set +setrange +del +pexpire ' +
+  '+hmget +hgetall +hset +hdel +scan +publish +subscribe +unsubscribe';
+
 describe.each(flavors)('%s', (flavor) => {
   const server = useServer(() => startRedis({ flavor }));
 
-  async function openAs(name, rules, storeOptions = {}) {
+  async function openAs(name, rules, storeOptions = {}, target = server()) {
     const username = uniquePrefix('user');
-    await server().command('ACL', 'SETUSER', username, 'on', '>secret', ...rules.split(' '));
+    await target.command('ACL', 'SETUSER', username, 'on', '>secret', ...rules.split(' '));
     // Their own checks of a new connection call INFO too.
     const clientOptions = name === 'glide' ? { nodeDiscoveryMode: 1 } : { enableReadyCheck: false };
     const login = { username, password: 'secret', clientOptions };
-    return (await open(name, server(), login, storeOptions)).store;
+    return (await open(name, target, login, storeOptions)).store;
   }
 
   describe.each(clientNames)('with %s', (name) => {
@@ -59,10 +63,7 @@ describe.each(flavors)('%s', (flavor) => {
     });
 
     test('the documented ACL rules are enough', async () => {
-      const rules =
-        '~users:* &users:* +@connection +eval +evalsha +info +time +get +mget +getrange +getex +exists ' +
-        '+type +set +setrange +del +pexpire +hmget +hgetall +hset +hdel +scan +publish +subscribe +unsubscribe';
-      const store = await openAs(name, rules);
+      const store = await openAs(name, `~users:* &users:* ${DOCUMENTED_COMMANDS}`);
       const key = `users:${uniquePrefix()}`;
       const { heard } = await listen(store, `${key}group`);
       await store.read([key], draft('lease'));
@@ -79,7 +80,12 @@ describe.each(flavors)('%s', (flavor) => {
 
   test.each([true, false])('a full server refuses new records only (protection: %s)', async (protection) => {
     const full = await started(startRedis({ flavor }));
-    const { store } = await open('node-redis', full, {}, { restartProtection: protection });
+    const store = await openAs(
+      'node-redis',
+      `~* &* ${DOCUMENTED_COMMANDS}`,
+      { restartProtection: protection },
+      full,
+    );
     const [, , lock] = await store.swap([put('hit', 'value'), put('old', 'value'), put('lock', 'held')]);
     await store.bus.renew('group', 'a', 60_000);
     await full.command('CONFIG', 'SET', 'maxmemory', '1');
@@ -102,7 +108,7 @@ describe.each(flavors)('%s', (flavor) => {
     const replica = await started(startRedis({ flavor, config }));
     await untilReplicating(replica);
     for (const restartProtection of [true, false]) {
-      const { store } = await open('ioredis', replica, {}, { restartProtection });
+      const store = await openAs('ioredis', `~* &* ${DOCUMENTED_COMMANDS}`, { restartProtection }, replica);
       await expect(store.read(['a'])).rejects.toThrow(/is a replica/);
       await expect(store.swap([remove('a')])).rejects.toThrow(/READONLY.*replica/);
       await expect(store.bus.announce('group', 'news', false)).rejects.toThrow(/is a replica/);
