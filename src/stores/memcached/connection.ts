@@ -7,8 +7,13 @@ import { type SilenceWatch, watchOver } from './silence.ts';
 /** The client never settles a `connect()` that was cut short, so an attempt is shared only this long. */
 const SHARE_OPENING_MS = 1000;
 
+/** Earlier releases have another syntax for meta commands, or give wrong cas ids. */
+const OLDEST_VERSION = '1.6.13';
+
 // With a list, the client reports which keys it found. With a full one, it takes quadratic time to do so.
 const MULTI_GET = { isMultiline: true, requestedKeys: [] };
+
+type Words = [code: string, ...rest: string[]];
 
 /**
  * Commands on one socket, and so to one run of one server. Cas ids start again at 1 after a restart, so an
@@ -41,23 +46,23 @@ export class Connection {
 
   /** `undefined` if there is no item. */
   async casOf(key: string): Promise<string | undefined> {
-    const reply = await this.#send(`mg ${key} c`);
-    return reply === 'EN' ? undefined : this.#casIn(reply);
+    const reply = await this.#words(`mg ${key} c`);
+    return reply[0] === 'EN' ? undefined : this.#casIn(reply);
   }
 
   /** Writes if the item has this cas id, or without one if there is no item. Gives the new id, if it wrote. */
   async put(key: string, cas: string | undefined, item: string, expiry: number): Promise<string | undefined> {
     const condition = cas === undefined ? 'ME' : `C${cas}`;
-    const reply = await this.#send(
+    const reply = await this.#words(
       `ms ${key} ${Buffer.byteLength(item)} c T${expiry} ${condition}\r\n${item}`,
     );
-    return /^(NS|EX|NF)/.test(String(reply)) ? undefined : this.#casIn(reply);
+    return ['NS', 'EX', 'NF'].includes(reply[0]) ? undefined : this.#casIn(reply);
   }
 
   async delete(key: string, cas: string): Promise<boolean> {
-    const reply = await this.#send(`md ${key} C${cas}`);
-    if (reply !== 'HD' && reply !== 'EX' && reply !== 'NF') throw this.#outOfStep();
-    return reply === 'HD';
+    const [code] = await this.#words(`md ${key} C${cas}`);
+    if (code !== 'HD' && code !== 'EX' && code !== 'NF') throw this.#outOfStep();
+    return code === 'HD';
   }
 
   /** The server's Unix time. */
@@ -65,15 +70,22 @@ export class Connection {
     return Number(((await this.#send('stats', { isStats: true })) as { time?: string }).time);
   }
 
-  /** Version 1.7 of the client keeps half a reply from a broken socket, and mixes it into the next ones. */
-  async checkInStep(): Promise<void> {
-    const [, reply] = await Promise.all([this.get([`{${randomToken()}}`]), this.#send('mn')]);
-    if (reply !== 'MN') throw this.#outOfStep();
+  async checkUsable(): Promise<void> {
+    // Version 1.7 of the client keeps half a reply from a broken socket, and mixes it into the next ones.
+    const [, [code, version = '']] = await Promise.all([
+      this.get([`{${randomToken()}}`]),
+      this.#words('version'),
+    ]);
+    if (code !== 'VERSION') throw this.#outOfStep();
+    if (version.localeCompare(OLDEST_VERSION, 'en', { numeric: true }) < 0)
+      throw new Error(
+        `${this.#node.id} runs Memcached ${version}. leasekit needs ${OLDEST_VERSION} or later.`,
+      );
   }
 
-  #casIn(reply: unknown): string {
-    const cas = /^HD c(\d+)$/.exec(String(reply))?.[1];
-    if (cas === undefined) throw this.#outOfStep();
+  #casIn([code, flag = '']: Words): string {
+    const cas = /^c(\d+)$/.exec(flag)?.[1];
+    if (code !== 'HD' || cas === undefined) throw this.#outOfStep();
     if (cas === '0')
       throw new Error(`${this.#node.id} runs with compare-and-set disabled. Remove its -C flag.`);
     return cas;
@@ -84,6 +96,11 @@ export class Connection {
     return new Error(
       `the replies from ${this.#node.id} do not fit its commands, so the connection was closed.`,
     );
+  }
+
+  /** Releases differ in the spaces and flags that they add to a one-line reply. */
+  #words(text: string): Promise<Words> {
+    return this.#send(text).then((reply) => String(reply).split(/ +/) as Words);
   }
 
   async #send(text: string, options?: Parameters<MemcachedNode['command']>[1]): Promise<unknown> {
@@ -97,8 +114,7 @@ export class Connection {
     try {
       return await this.#node.command(text, options);
     } catch (cause) {
-      const hint = messageOf(cause) === 'ERROR' ? ' (leasekit needs the meta commands of Memcached 1.6)' : '';
-      throw new Error(`${this.#node.id}: ${messageOf(cause)}${hint}`, { cause });
+      throw new Error(`${this.#node.id}: ${messageOf(cause)}`, { cause });
     } finally {
       this.#silence.answered();
     }
@@ -125,7 +141,7 @@ async function open(node: MemcachedNode): Promise<Connection> {
   // Only `reconnect()` makes the client forget what a broken socket left behind.
   await (node.socket?.destroyed ? node.reconnect() : node.connect());
   const connection = new Connection(node, node.socket as Socket);
-  await connection.checkInStep();
+  await connection.checkUsable();
   connections.set(node, connection);
   return connection;
 }
