@@ -52,14 +52,15 @@ describe('acknowledging', () => {
     await first.query('BEGIN; UPDATE items SET price = 1 WHERE id = 1');
     await second.query('BEGIN; UPDATE items SET price = 2 WHERE id = 2');
     const [one, two] = [holdNext(cache, 'invalidate'), holdNext(cache, 'invalidate')];
+    // Where the commit ends cannot be asked afterwards: the server also writes records of its own.
+    const [{ start }] = await sql('SELECT pg_current_wal_insert_lsn() AS start');
     await first.query('COMMIT');
-    const [{ end }] = await sql('SELECT pg_current_wal_lsn() AS end');
     await one.reached;
     await second.query('COMMIT');
     one.open();
     await two.reached;
-    const acknowledged = 'SELECT FROM pg_replication_slots WHERE confirmed_flush_lsn >= $1';
-    await expect.poll(() => sql(acknowledged, [end])).toHaveLength(1);
+    const acknowledged = 'SELECT FROM pg_replication_slots WHERE confirmed_flush_lsn > $1';
+    await expect.poll(() => sql(acknowledged, [start])).toHaveLength(1);
     await feed.stop();
     await untilIdle();
     await follow();
