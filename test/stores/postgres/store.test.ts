@@ -70,7 +70,7 @@ describe('the stored format', () => {
     const store = open({ options: '-c timezone=Europe/Berlin -c datestyle=German -c extra_float_digits=-5' });
     const { stamp, writtenAt } = await put(store, 'written', draft('é', { ttlMs }));
     const [row] = await server.query(`SELECT format, stamp, data, guarded,
-      (extract(epoch FROM written_at) * 1000)::float8 AS at,
+      round(extract(epoch FROM written_at) * 1e6)::float8 / 1000 AS at,
       (extract(epoch FROM expires_at - written_at) * 1000)::float8 AS life
       FROM leasekit_records WHERE name = 'written'`);
     expect(row).toMatchObject({ format: 1, stamp, data: 'é', guarded: false, at: writtenAt });
