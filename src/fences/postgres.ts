@@ -17,6 +17,9 @@ ON CONFLICT (resource) DO UPDATE SET fence = CASE
   ELSE ('leasekit refused a fence below ' || seen.fence::text)::bigint
 END`;
 const REFUSAL = /leasekit refused a fence below (\d+)/;
+// The lock that the check takes anyway. Asked for by name, it is refused outside a transaction.
+const IN_TRANSACTION_SQL = 'LOCK TABLE leasekit_fences IN ROW EXCLUSIVE MODE';
+const NO_TRANSACTION = /\b25P01\b/;
 const MAX_CAUSES = 8;
 
 /** A `pg` client inside a transaction, or a function that runs one statement in that transaction. */
@@ -33,42 +36,43 @@ export async function checkFence(tx: FenceTransaction, resource: string, fence: 
   checkTransaction(tx);
   checkKey(resource, 'resource');
   checkFenceValue(fence);
-  const params = [recordName('', resource), String(fence)];
+  const canTell = 'getTransactionStatus' in tx;
   try {
-    const running = typeof tx === 'function' ? tx(CHECK_SQL, params) : tx.query(CHECK_SQL, params);
-    if (typeof running?.then !== 'function') {
-      throw new ArgumentError("The function given to checkFence must return the query's promise.");
-    }
-    await running;
+    if (!canTell) await run(tx, IN_TRANSACTION_SQL, []);
+    await run(tx, CHECK_SQL, [recordName('', resource), String(fence)]);
   } catch (error) {
-    const highest = refusalIn(error);
-    throw highest === undefined ? error : new StaleFenceError(resource, fence, highest, error);
+    const highest = findIn(error, REFUSAL)?.[1];
+    if (highest) throw new StaleFenceError(resource, fence, Number(highest), error);
+    throw findIn(error, NO_TRANSACTION) ? outsideTransaction() : error;
   }
-  // Read after the query, since a BEGIN may have been queued before it. Older versions of pg cannot tell.
-  if ((tx as { getTransactionStatus?(): string }).getTransactionStatus?.() === 'I')
-    throw outsideTransaction();
+  // Read after the query, since a BEGIN may have been queued before it.
+  if (canTell && (tx.getTransactionStatus as () => string)() === 'I') throw outsideTransaction();
 }
 
 function checkTransaction(tx: unknown): void {
-  if (typeof tx === 'function') return;
-  if (typeof (tx as { query?: unknown } | undefined)?.query !== 'function') {
-    throw new ArgumentError(`checkFence needs a pg client or a (sql, params) function; got ${describe(tx)}.`);
-  }
-  if ('idleCount' in (tx as object)) throw outsideTransaction();
+  if (typeof tx === 'function' || typeof (tx as { query?: unknown } | undefined)?.query === 'function')
+    return;
+  throw new ArgumentError(`checkFence needs a pg client or a (sql, params) function; got ${describe(tx)}.`);
+}
+
+function run(tx: FenceTransaction, sql: string, params: string[]): PromiseLike<unknown> {
+  const running = typeof tx === 'function' ? tx(sql, params) : tx.query(sql, params);
+  if (typeof running?.then === 'function') return running;
+  throw new ArgumentError("The function given to checkFence must return the query's promise.");
 }
 
 function outsideTransaction(): ArgumentError {
   return new ArgumentError(
-    'checkFence protects nothing outside a transaction. Pass the client on which you ran BEGIN, not a pool.',
+    'checkFence protects nothing outside a transaction. Use the client on which you ran BEGIN, not a pool.',
   );
 }
 
-/** Query builders wrap the driver's error. */
-function refusalIn(error: unknown): number | undefined {
+/** Searches the codes and messages of an error and its causes, since query builders wrap the driver's error. */
+function findIn(error: unknown, pattern: RegExp): RegExpExecArray | undefined {
   let cause = error;
   for (let depth = 0; cause && depth < MAX_CAUSES; depth++) {
-    const highest = REFUSAL.exec(messageOf(cause))?.[1];
-    if (highest) return Number(highest);
+    const found = pattern.exec(`${(cause as { code?: unknown }).code} ${messageOf(cause)}`);
+    if (found) return found;
     cause = (cause as Error).cause;
   }
   return undefined;

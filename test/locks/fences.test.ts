@@ -5,6 +5,8 @@ import {
   PutItemCommand,
   UpdateItemCommand,
 } from '@aws-sdk/client-dynamodb';
+import { sql } from 'drizzle-orm';
+import { drizzle } from 'drizzle-orm/node-postgres';
 import pg from 'pg';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { withFence } from '../../src/dynamodb.ts';
@@ -71,10 +73,10 @@ describe('checkFence', () => {
 
   test('works through a function that drops the rows and wraps errors', async () => {
     const [resource, client] = [uniquePrefix(), await begin()];
-    const tx = (sql, params) =>
-      client.query(sql, params).then(
+    const tx = (text, params) =>
+      client.query(text, params).then(
         () => 1,
-        (cause) => Promise.reject(new Error(`Failed query: ${sql}`, { cause })),
+        (cause) => Promise.reject(new Error(`Failed query: ${text}`, { cause })),
       );
     await checkFence(tx, resource, 2);
     await expect(checkFence(tx, resource, 1)).rejects.toMatchObject({ highestFence: 2 });
@@ -93,6 +95,30 @@ describe('checkFence', () => {
     await client.query('COMMIT');
     await expect(checkFence(client, uniquePrefix(), 1)).rejects.toThrow('outside a transaction');
   });
+
+  // Query builders prepare every statement, and some give the error's code only in their message.
+  const prepared = (on) => (text, values) => on.query({ text, values, queryMode: 'extended' });
+  const reworded = (on) => (text, values) =>
+    on.query(text, values).catch(({ code }) => Promise.reject(new Error(`Raw query failed. Code: ${code}`)));
+  const withoutStatus = (on) => ({ query: (text, values) => on.query(text, values) });
+  const throughDrizzle = (on) => (text, params) => {
+    const parts = text
+      .split(/\$(\d+)/)
+      .map((part, i) => (i % 2 ? sql.param(params[part - 1]) : sql.raw(part)));
+    return drizzle({ client: on }).execute(sql.join(parts));
+  };
+
+  test.each(Object.entries({ prepared, reworded, withoutStatus, throughDrizzle }))(
+    '%s: only the server knows of the transaction, and without one nothing is recorded',
+    async (_, over) => {
+      const [resource, client] = [uniquePrefix(), await begin()];
+      await checkFence(over(client), resource, 1);
+      await client.query('COMMIT');
+      for (const outside of [client, pool])
+        await expect(checkFence(over(outside), resource, 9)).rejects.toThrow('outside a transaction');
+      await commitFence(resource, 1);
+    },
+  );
 });
 
 describe('withFence', () => {
