@@ -14,6 +14,11 @@ export interface RedisServer extends ServerProcess {
   command<Reply = unknown>(name: string, ...args: (string | number | Buffer)[]): Promise<Reply>;
 }
 
+/** The ACL rules for commands in docs/clients.md. */
+export const DOCUMENTED_COMMANDS =
+  '+@connection +eval +evalsha +info +time +get +mget +getrange +exists +type +set +setrange +del +pexpire ' +
+  '+hmget +hgetall +hset +hdel +scan +publish +subscribe +unsubscribe';
+
 export interface RedisOptions {
   flavor?: Flavor;
   /** Extra arguments, such as `['--maxmemory', '2mb']`. */

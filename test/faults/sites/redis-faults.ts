@@ -1,14 +1,18 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isPrimary, type RedisServer, untilReplicating } from '../../support/redis-server.ts';
+import {
+  DOCUMENTED_COMMANDS,
+  isPrimary,
+  type RedisServer,
+  untilReplicating,
+} from '../../support/redis-server.ts';
 import { until } from '../../support/until.ts';
 import { PREFIX } from '../caches.ts';
 import { LOGIN } from '../worker/connect.ts';
 import type { Faults, Scene } from './site.ts';
 
 /** The rules of docs/clients.md, and what the clients need to find their nodes. */
-export const ACL = `~${PREFIX}-* &${PREFIX}-* ~${PREFIX}:* +@connection +eval +evalsha +info +time +get +mget
-+getrange +exists +type +set +setrange +del +pexpire +hmget +hgetall +hset +hdel +scan +publish
-+subscribe +unsubscribe +cluster|nodes +cluster|slots +cluster|info +unlink`.split(/\s/);
+export const ACL = `~${PREFIX}-* &${PREFIX}-* ~${PREFIX}:* ${DOCUMENTED_COMMANDS}
++cluster|nodes +cluster|slots +cluster|info +unlink`.split(/\s/);
 
 const RESTRICTIONS = [['-info'], ['resetchannels'], ['-publish'], ['-eval', '-evalsha'], ['-set'], ['-del']];
 

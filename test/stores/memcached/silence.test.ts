@@ -32,7 +32,7 @@ test.each(['in use', 'being checked'])(
 
 test('a process that stalls for longer than the timeout keeps its connection', async () => {
   const server = await startMemcached();
-  const client = new Memcache({ nodes: [`${server.host}:${server.port}`], timeout: 500 });
+  const client = new Memcache({ nodes: [server.address], timeout: 500 });
   onTestFinished(async () => void (await Promise.all([client.disconnect(), server.stop()])));
   const store = memcachedStore(client);
   await put(store, 'key', draft('value'));

@@ -14,7 +14,7 @@ afterAll(() => server.stop());
 
 /** A store on the real server, whose one-line replies are spelled as another release spells them. */
 function open(respell = (reply: string, _command: string) => reply) {
-  const client = new Memcache({ nodes: [`${server.host}:${server.port}`] });
+  const client = new Memcache({ nodes: [server.address] });
   onTestFinished(() => client.disconnect());
   const [node] = client.nodes;
   const command = node.command.bind(node);

@@ -1,14 +1,10 @@
 import { describe, expect, test } from 'vitest';
 import { clientNames } from '../../support/redis-clients.ts';
-import { flavors, startRedis, untilReplicating } from '../../support/redis-server.ts';
+import { DOCUMENTED_COMMANDS, flavors, startRedis, untilReplicating } from '../../support/redis-server.ts';
 import { uniquePrefix } from '../../support/stores.ts';
 import { dataOf, draft, listen, numbered, open, put, remove, scanAll, started, useServer } from './setups.ts';
 
 const failure = (pattern) => expect.objectContaining({ message: expect.stringMatching(pattern) });
-
-const DOCUMENTED_COMMANDS =
-  '+@connection +eval +evalsha +info +time +get +mget +getrange +exists +type +set +setrange +del +pexpire ' +
-  '+hmget +hgetall +hset +hdel +scan +publish +subscribe +unsubscribe';
 
 describe.each(flavors)('%s', (flavor) => {
   const server = useServer(() => startRedis({ flavor }));
