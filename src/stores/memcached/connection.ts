@@ -72,15 +72,29 @@ export class Connection {
 
   async checkUsable(): Promise<void> {
     // Version 1.7 of the client keeps half a reply from a broken socket, and mixes it into the next ones.
-    const [, [code, version = '']] = await Promise.all([
+    const [, [code, version = ''], hasMetaCommands] = await Promise.all([
       this.get([`{${randomToken()}}`]),
       this.#words('version'),
+      this.#knows('mn'),
     ]);
     if (code !== 'VERSION') throw this.#outOfStep();
     if (version.localeCompare(OLDEST_VERSION, 'en', { numeric: true }) < 0)
       throw new Error(
         `${this.#node.id} runs Memcached ${version}. leasekit needs ${OLDEST_VERSION} or later.`,
       );
+    if (!hasMetaCommands)
+      throw new Error(`${this.#node.id} lacks the meta commands of Memcached 1.6, which leasekit needs.`);
+  }
+
+  /** A proxy or a look-alike may give any version. */
+  async #knows(command: string): Promise<boolean> {
+    try {
+      await this.#send(command);
+      return true;
+    } catch (error) {
+      if (/^(CLIENT_)?ERROR/.test(messageOf((error as Error).cause))) return false;
+      throw error;
+    }
   }
 
   #casIn([code, flag = '']: Words): string {

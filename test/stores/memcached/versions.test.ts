@@ -12,14 +12,14 @@ beforeAll(async () => {
 });
 afterAll(() => server.stop());
 
-/** A store on the real server, whose one-line replies are spelled as another release spells them. */
-function open(respell = (reply: string, _command: string) => reply) {
+/** A store on the real server, whose one-line replies, or commands, are changed to act as another server. */
+function open(respell = (reply: string, _command: string) => reply, reword = (command: string) => command) {
   const client = new Memcache({ nodes: [server.address] });
   onTestFinished(() => client.disconnect());
   const [node] = client.nodes;
   const command = node.command.bind(node);
   vi.spyOn(node, 'command').mockImplementation(async (text, options) => {
-    const reply = await command(text, options);
+    const reply = await command(reword(text), options);
     return typeof reply === 'string' ? respell(reply, text) : reply;
   });
   return memcachedStore(client);
@@ -49,6 +49,11 @@ test.each(['1.5.22', '1.6.9', '1.6.12 Ubuntu'])(
     expect((await read(open(), key)).data).toBeUndefined();
   },
 );
+
+test('a server without the meta commands is refused, whatever version it gives', async () => {
+  const store = open(undefined, (command) => command.replace(/^m[a-z]\b/, 'unknown'));
+  await expect(put(store, uniquePrefix(), draft('x'))).rejects.toThrow('lacks the meta commands');
+});
 
 test.each(['1.6.13', '1.6.100', '1.10.0', 'UNKNOWN'])('%s is accepted', async (version) => {
   expect((await put(claiming(version), uniquePrefix(), draft('x'))).wrote).toBe(true);
