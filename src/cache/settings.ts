@@ -12,13 +12,11 @@ import { STORE_OPTION_NAMES, type StoreSettings, storeSettings } from '../store/
 import { memoryStore } from '../stores/in-process/store.ts';
 import { checkTypes, type ValueTypes } from '../values/types.ts';
 import type { Policy } from './entry/entry.ts';
+import { GUESSING } from './stranger.ts';
 import type { LeaseCacheOptions, MemoryOptions } from './types.ts';
 
 const MIN_FLOOR_MS = 60_000;
 const MAX_SHAPE_LENGTH = 100;
-
-/** Among the options, it says that `versionOf` and `replicaLagMs` are guesses. Not public. */
-export const GUESSING: unique symbol = Symbol('guessing');
 
 const OPTION_NAMES = [
   ...STORE_OPTION_NAMES,

@@ -1,4 +1,4 @@
-import { GUESSING } from '../cache/settings.ts';
+import { strangerOptions } from '../cache/stranger.ts';
 import { LeaseCache } from '../index.ts';
 import { checkName, optionValue, type Subcommand } from './arguments.ts';
 import { withStore } from './connect/open.ts';
@@ -52,17 +52,10 @@ Examples:
       withStore(target, async ({ store }) => {
         // The cache is never closed: that would retry a failed invalidation after its failure is decided.
         const cache = new LeaseCache({
+          ...strangerOptions(store.bus !== undefined, replicaLagMs),
           store,
           prefix,
-          ttlMs: 1,
           storeTimeoutMs: target.timeoutMs,
-          // Also waits out the read leases of a member list that the store has lost.
-          memory: store.bus ? { maxEntries: 0 } : false,
-          // Leaves the marker that stops a late `set`. It is never called, since nothing is loaded.
-          versionOf: () => 0,
-          replicaLagMs,
-          // An application that lacks these two options ignores their markers.
-          ...{ [GUESSING]: true },
           // An absorbed failure only makes the wait longer.
           onError: () => {},
         });

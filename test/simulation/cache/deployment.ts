@@ -49,16 +49,12 @@ export class Deployment {
     return this.#spawn({ ...this.setup.options, ...ownOptions }, clock);
   }
 
-  /** Runs `leasekit invalidate` in a new process, with the options that src/cli/invalidate.ts guesses. */
+  /** Runs `leasekit invalidate` in a new process. */
   command(keys: string[], tags: string[] = []): Promise<void> {
     const { world, setup } = this;
     const options = {
-      ttlMs: 1,
+      ...this.#product.strangerOptions(world.variant.bus, 60_000),
       storeTimeoutMs: this.#storeTimeoutMs(),
-      memory: world.variant.bus ? { maxEntries: 0 } : false,
-      versionOf: () => 0,
-      replicaLagMs: 60_000,
-      [this.#product.GUESSING]: true,
     };
     const clocksAgree = world.variant.clock === 'client' && !setup.clockSpreadMs;
     return this.#spawn(options, clocksAgree ? {} : world.badClock()).runCommand(keys, tags);

@@ -1,3 +1,3 @@
-// What a scenario may use of the package. A copy with a guard taken out has a GUESSING symbol of its own.
-export { GUESSING } from '../../../src/cache/settings.ts';
+// What a scenario may use of the package. A copy with a guard taken out has private symbols of its own.
+export { strangerOptions } from '../../../src/cache/stranger.ts';
 export * from '../../../src/index.ts';
