@@ -1,6 +1,7 @@
 import { appendFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { beginSlotMove } from '../../stores/redis/slot-move.ts';
 import type { Address } from '../../support/ports.ts';
 import { startProxy } from '../../support/proxy.ts';
 import { startCluster } from '../../support/redis-cluster.ts';
@@ -128,7 +129,6 @@ async function reshard(all: RedisServer[], { random }: Scene): Promise<void> {
   const primaries = await withRole(all, 'primary');
   const from = random.pick(primaries);
   const to = random.pick(primaries.filter((node) => node !== from));
-  const [fromId, toId] = (await onAll([from, to], 'CLUSTER', 'MYID')) as string[];
   const keys = (await from.command<string[]>('KEYS', '*')).filter((key) => !key.includes('probe'));
   const rare = keys.filter((key) => !key.includes(':c#'));
   const moved = [...rare, ...keys.filter((key) => /#k\d$/.test(key)), ...keys].slice(0, SLOTS_MOVED);
@@ -141,16 +141,11 @@ async function reshard(all: RedisServer[], { random }: Scene): Promise<void> {
   await Promise.all(
     [...slots].map(async (slot, index) => {
       await sleep(30 * index);
-      await insist(to, 'CLUSTER', 'SETSLOT', slot, 'IMPORTING', fromId);
-      await insist(from, 'CLUSTER', 'SETSLOT', slot, 'MIGRATING', toId);
+      const { moveRest, handOver } = await beginSlotMove(from, to, [slot], insist);
       await sleep(100);
-      for (const key of await from.command<string[]>('CLUSTER', 'GETKEYSINSLOT', slot, 1000)) {
-        await insist(from, 'MIGRATE', to.host, to.port, key, 0, 10_000);
-      }
+      await moveRest();
       await sleep(100);
-      for (const node of new Set([to, from, ...primaries])) {
-        await insist(node, 'CLUSTER', 'SETSLOT', slot, 'NODE', toId);
-      }
+      await handOver(primaries);
     }),
   );
 }

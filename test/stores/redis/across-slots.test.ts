@@ -6,6 +6,7 @@ import { flavors, isPrimary } from '../../support/redis-server.ts';
 import { uniquePrefix } from '../../support/stores.ts';
 import { until } from '../../support/until.ts';
 import { dataOf, draft, numbered, open, put, remove, useServer } from './setups.ts';
+import { beginSlotMove } from './slot-move.ts';
 
 const add = (name, data) => ({ name, expected: '', draft: draft(data) });
 const wroteOf = (results) => results.map((result) => (result instanceof Error ? result : result.wrote));
@@ -90,21 +91,9 @@ describe.each(flavors)('%s', (flavor) => {
       return names;
     }
 
-    async function beginMoving(names) {
+    function beginMoving(names) {
       const [from, to] = cluster().primaries;
-      const [fromId, toId] = await Promise.all([from, to].map((node) => node.command('CLUSTER', 'MYID')));
-      for (const slot of names.map(slotOf)) {
-        await to.command('CLUSTER', 'SETSLOT', slot, 'IMPORTING', fromId);
-        await from.command('CLUSTER', 'SETSLOT', slot, 'MIGRATING', toId);
-      }
-      const move = (key) => from.command('MIGRATE', to.host, to.port, key, 0, 5000);
-      async function finish() {
-        for (const slot of names.map(slotOf)) {
-          for (const key of await from.command('CLUSTER', 'GETKEYSINSLOT', slot, 1000)) await move(key);
-          for (const node of [to, from]) await node.command('CLUSTER', 'SETSLOT', slot, 'NODE', toId);
-        }
-      }
-      return { move, finish };
+      return beginSlotMove(from, to, names.map(slotOf));
     }
 
     // Had the script followed its first key, the second would have looked absent, and a lock been granted twice.

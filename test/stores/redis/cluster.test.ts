@@ -4,6 +4,7 @@ import { clientNames } from '../../support/redis-clients.ts';
 import { startCluster } from '../../support/redis-cluster.ts';
 import { uniquePrefix } from '../../support/stores.ts';
 import { dataOf, draft, numbered, open, put, remove, scanAll, useServer, withoutGlide } from './setups.ts';
+import { beginSlotMove } from './slot-move.ts';
 
 const replicaReads = {
   ioredis: { scaleReads: 'slave' },
@@ -50,19 +51,13 @@ describe('a cluster', () => {
     const { store } = await open(name, cluster(), { keyPrefix });
     await store.swap([put('moved', 'a'), put('staying', 'b')]);
     const [from, to] = cluster().primaries;
-    const [fromId, toId] = await Promise.all([from, to].map((node) => node.command('CLUSTER', 'MYID')));
-    const migrate = (key) => from.command('MIGRATE', to.host, to.port, keyPrefix + key, 0, 5000);
-    await to.command('CLUSTER', 'SETSLOT', slot, 'IMPORTING', fromId);
-    await from.command('CLUSTER', 'SETSLOT', slot, 'MIGRATING', toId);
-    await migrate('moved');
+    const { move, finish } = await beginSlotMove(from, to, [slot]);
+    await move(`${keyPrefix}moved`);
     await expect(scanAll(store, '')).rejects.toThrow(/slots are moving/);
     if (name === 'node-redis') expect(dataOf(await store.read(['moved', 'staying']))).toEqual(['a', 'b']);
     expect(dataOf(await store.read(['moved']))).toEqual(['a']);
 
-    for (const key of await from.command('CLUSTER', 'GETKEYSINSLOT', slot, 1000)) {
-      await from.command('MIGRATE', to.host, to.port, key, 0, 5000);
-    }
-    for (const node of [to, from]) await node.command('CLUSTER', 'SETSLOT', slot, 'NODE', toId);
+    await finish();
     const seen = await store.read(['moved', 'staying']);
     expect(seen.map(({ data, inherited }) => [data, inherited])).toEqual([
       ['a', true],
