@@ -1,5 +1,14 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 
+type Callback<Argument, T> = (argument: Argument) => T | PromiseLike<T>;
+
+/** An ORM's query runs only once its `then` is called, which must happen inside the frame too. */
+function start<Argument, T>(callback: Callback<Argument, T>, argument: Argument): T | Promise<T> {
+  const result = callback(argument);
+  const isThenable = typeof (result as PromiseLike<T> | undefined)?.then === 'function';
+  return isThenable ? Promise.resolve(result) : (result as T);
+}
+
 /**
  * Tells a call which of our callbacks it runs inside. Before Node 24 such tracking slows every promise in
  * the process, so it is switched off while no callback is running.
@@ -14,9 +23,9 @@ export class CallChain<Frame> {
   }
 
   /** Runs `callback` inside `frame`. Call `leave` once for each `enter`, when the callback has settled. */
-  enter<Argument, T>(frame: Frame, callback: (argument: Argument) => T, argument: Argument): T {
+  enter<Argument, T>(frame: Frame, callback: Callback<Argument, T>, argument: Argument): T | Promise<T> {
     this.#open++;
-    return this.#storage.run(frame, callback, argument);
+    return this.#storage.run(frame, start<Argument, T>, callback, argument);
   }
 
   leave(): void {

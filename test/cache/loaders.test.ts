@@ -2,6 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { describe, expect, test } from 'vitest';
 import { StoreError } from '../../src/index.ts';
 import { gate } from '../support/gate.ts';
+import { lazyQueries } from '../support/lazy.ts';
 import { until } from '../support/until.ts';
 import { afterReads, cacheOn, counted, held, inProcess, intercepted, never, pair } from './helpers.ts';
 
@@ -180,6 +181,15 @@ describe('cycles', () => {
     await expect(cache.get('x', load)).rejects.toThrow('"x" → "x"');
     expect((await cache.inspect('x')).lease).toBeUndefined();
   });
+
+  test.each(Object.entries(lazyQueries))(
+    'from a lazy %s, whose other reads do not queue behind it',
+    async (_, lazy) => {
+      const cache = cacheOn(inProcess().store, { maxConcurrentLoads: 1, waitMs: 600_000 });
+      await expect(cache.get('x', () => lazy(() => cache.get('x', never)))).rejects.toThrow('"x" → "x"');
+      expect(await cache.get('x', () => lazy(() => cache.get('y', () => 1)))).toBe(1);
+    },
+  );
 
   test('through another key', async () => {
     const cache = cacheOn(inProcess().store);

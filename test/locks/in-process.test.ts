@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Locks, memoryStore } from '../../src/index.ts';
 import { gate } from '../support/gate.ts';
+import { lazyQueries } from '../support/lazy.ts';
 import { newLocks } from './support.ts';
 
 test('instances without a store exclude each other, unless their prefixes differ', async () => {
@@ -97,6 +98,11 @@ describe('asking for a lock inside its own work', () => {
       const nested = () => locks.withLock('y', () => sleep(1).then(() => inner(other, vi.fn())));
       await expect(calls[outer](locks, nested)).rejects.toMatchObject(cycle);
     }
+  });
+
+  test.each(Object.entries(lazyQueries))('is an error inside a lazy %s', async (_, lazy) => {
+    const locks = newLocks({});
+    await expect(locks.withLock('x', () => lazy(() => locks.acquire('x')))).rejects.toMatchObject(cycle);
   });
 
   test('is no error for a try, another prefix or store, or after a release', async () => {
