@@ -1,3 +1,4 @@
+import { inspect } from 'node:util';
 import { DevalueError, parse, stringify } from 'devalue';
 import { messageOf, ValueError } from '../errors.ts';
 import { EncodedValue } from './encoded.ts';
@@ -32,6 +33,8 @@ export class Codec {
     }
     this.#reducers.bytes = reduceBytes;
     this.#revivers.bytes = reviveBytes;
+    this.#reducers.fields = reduceFields;
+    this.#revivers.fields = reviveFields;
   }
 
   /** Throws a `ValueError` that names the field which cannot be stored. */
@@ -105,6 +108,21 @@ function reviveDates(stored: [value: unknown, dates: Path[]]): unknown {
 
 function escapeLoneSurrogates(json: string): string {
   return json.replace(/[\ud800-\udfff]/gu, (lone) => `\\u${lone.charCodeAt(0).toString(16)}`);
+}
+
+type Fields = [hasPrototype: boolean, entries: [string, unknown][]];
+
+/** devalue refuses a field named `__proto__`, which any JSON may have, and an object's own way to print. */
+function reduceFields(value: unknown): Fields | undefined {
+  if (typeof value !== 'object' || value === null) return undefined;
+  if (!Object.hasOwn(value, '__proto__') && !Object.hasOwn(value, inspect.custom)) return undefined;
+  if (Object.prototype.toString.call(value) !== '[object Object]') return undefined;
+  return [Object.getPrototypeOf(value) !== null, Object.entries(value)];
+}
+
+function reviveFields([hasPrototype, entries]: Fields): object {
+  const value = Object.fromEntries(entries);
+  return hasPrototype ? value : Object.setPrototypeOf(value, null);
 }
 
 /** devalue would store the whole buffer behind a view, and give a Buffer back as a Uint8Array. */

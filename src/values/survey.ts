@@ -1,3 +1,4 @@
+import { inspect } from 'node:util';
 import { ValueError } from '../errors.ts';
 import type { ValueType } from './types.ts';
 
@@ -74,8 +75,9 @@ class Surveyor implements Survey {
       if (ownsField.call(value, field)) this.#visitChild(field, (value as Record<string, unknown>)[field]);
     }
     for (const symbol of Object.getOwnPropertySymbols(value)) {
-      if (Object.prototype.propertyIsEnumerable.call(value, symbol))
-        this.#refuse('an object with a symbol key');
+      // How an object prints is no part of its data. Prisma sets that on rows with computed fields.
+      if (symbol !== inspect.custom && Object.prototype.propertyIsEnumerable.call(value, symbol))
+        this.#refuse(`an object with a symbol key, ${String(symbol)}`);
     }
   }
 
@@ -101,7 +103,8 @@ class Surveyor implements Survey {
     else if (kind === 'Set') this.#visitItems([...(value as Set<unknown>)]);
     else if (kind === 'Map') this.#visitEntries(value as Map<unknown, unknown>);
     else if (kind !== 'Date' && !isBytes(value)) {
-      this.#refuse(`an instance of ${value.constructor?.name || 'a class'}`, ' Register it in types.');
+      const advice = Array.isArray(value) ? ' Copy it with [...rows], or register it' : ' Register it';
+      this.#refuse(`an instance of ${value.constructor?.name || 'a class'}`, `${advice} in types.`);
     }
   }
 

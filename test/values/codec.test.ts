@@ -1,4 +1,5 @@
 import { deepStrictEqual } from 'node:assert';
+import { inspect } from 'node:util';
 import { runInNewContext } from 'node:vm';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -31,6 +32,10 @@ describe('the stored forms', () => {
     ['D["1970-01-01T00:00:00.005Z",[[]]]', new Date(5)],
     ['D[{"at":["1970-01-01T00:00:00.000Z"]},[["at",0]]]', { at: [new Date(0)] }],
     ['R-1', undefined],
+    [
+      'R[[1,7],["fields",2],[3,4],true,[5],[6,-1],"__proto__",["BigInt","1"]]',
+      [Object.fromEntries([['__proto__', undefined]]), 1n],
+    ],
     ['R[{"n":1,"m":2},["BigInt","7"],["Map",3,-3],"k"]', { n: 7n, m: new Map([['k', Number.NaN]]) }],
     ['R[["bytes",1],[2,3],"Buffer","AP8="]', Buffer.from([0, 255])],
     ['R[["type:Money",1],[2],0]', new Money(0)],
@@ -89,10 +94,18 @@ describe('comes back unchanged', () => {
     expect(roundTrip(Buffer.from('pooled')).buffer.byteLength).toBe(6);
   });
 
-  test('a field named __proto__ in JSON, without touching a prototype', () => {
-    const value = JSON.parse('{"__proto__":{"admin":true}}');
-    deepStrictEqual(roundTrip([value, new Date(0)]), [value, new Date(0)]);
-    expect({}.admin).toBeUndefined();
+  test.each([null, new Date(0), 1n])(
+    'a field named __proto__ beside %s, without touching a prototype',
+    (other) => {
+      const value = JSON.parse('{"__proto__":{"admin":true}}');
+      const form = [value, Object.assign(Object.create(null), value), value, other];
+      for (const each of [[value, other], form]) deepStrictEqual(roundTrip(each), each);
+      expect({}.admin).toBeUndefined();
+    },
+  );
+
+  test.each([null, new Date(0), 1n])('a row with %s, less its own way to print', (field) => {
+    deepStrictEqual(roundTrip([{ field, [inspect.custom]: () => 'row' }]), [{ field }]);
   });
 });
 
@@ -117,7 +130,6 @@ describe('is refused with its path', () => {
     ['value.pending', { pending: Promise.resolve() }],
     ['value.view', { view: new DataView(new ArrayBuffer(1)) }],
     ['value.(encoded)', new Money(() => {})],
-    ['value.a', { a: JSON.parse('{"__proto__":1}'), big: 1n }],
     [`value${'.list[0]'.repeat(6)}`, cycle],
   ])('%s', (path, value) => {
     expect(() => codec.encode(value, 'k')).toThrow(
@@ -127,12 +139,20 @@ describe('is refused with its path', () => {
 });
 
 test.each([
+  ['Symbol(secret)', { [Symbol('secret')]: 1 }],
+  ['instance of Result. Copy it with [...rows]', new (class Result extends Array {})()],
+])('a refusal says: %s', (advice, value) => {
+  expect(() => codec.encode(value, 'k')).toThrow(advice);
+});
+
+test.each([
   '',
   '{"secret":',
   'R{"a":1}',
   'R[["type:Unknown",1],[2],0]',
   'R[["bytes",1],[2,3],"Function","AA=="]',
   'R[{"__proto__":1},{}]',
+  'R[["fields",1],[2,3],true,"secret"]',
   'D[{},[["__proto__","secret"]]]',
   'D[{"a":"secret"},[["a"]]]',
 ])('reports %j as damaged, without quoting it', (text) => {
@@ -147,12 +167,13 @@ describe('properties', () => {
     fc.string(),
     fc.string({ unit: fc.constantFrom('\0', '\n', '\\', '"', '<', '\ud800', '\udc00') }),
   );
+  const key = fc.oneof(text, text, fc.constant('__proto__'));
   const leaves = [text, fc.double(), fc.boolean(), fc.constant(null), fc.date({ noInvalidDate: true })];
   const values = fc.oneof(
     fc.jsonValue(),
-    fc.anything({ key: text.filter((key) => key !== '__proto__'), values: leaves }),
+    fc.anything({ key, values: leaves }),
     fc.anything({
-      key: text.filter((key) => key !== '__proto__'),
+      key,
       values: [
         ...leaves,
         fc.constant(undefined),
