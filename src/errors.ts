@@ -7,6 +7,8 @@ export interface ErrorDetails {
 
 /** The base of every error that leasekit raises. `code` is stable; messages are not. */
 export class LeaseKitError extends Error {
+  // Each class spells its name out, since minifiers rename classes.
+  override name = 'LeaseKitError';
   readonly code: string;
   /** The key, tag or lock name concerned, where there is one. */
   readonly key: string | undefined;
@@ -15,7 +17,6 @@ export class LeaseKitError extends Error {
 
   constructor(code: string, message: string, details: ErrorDetails = {}) {
     super(message, details.cause === undefined ? undefined : { cause: details.cause });
-    this.name = new.target.name;
     this.code = code;
     this.key = details.key;
     this.option = details.option;
@@ -24,6 +25,8 @@ export class LeaseKitError extends Error {
 
 /** An option is unknown, missing or out of range. */
 export class OptionError extends LeaseKitError {
+  override name = 'OptionError';
+
   constructor(option: string, problem: string) {
     super('INVALID_OPTION', `Option ${option} ${problem}`, { option });
   }
@@ -31,6 +34,8 @@ export class OptionError extends LeaseKitError {
 
 /** A key, tag or callback is not what the method takes. */
 export class ArgumentError extends LeaseKitError {
+  override name = 'ArgumentError';
+
   constructor(message: string, details?: ErrorDetails) {
     super('INVALID_ARGUMENT', message, details);
   }
@@ -38,6 +43,8 @@ export class ArgumentError extends LeaseKitError {
 
 /** The store failed, did not answer in time, or kept changing. A write may or may not have happened. */
 export class StoreError extends LeaseKitError {
+  override name = 'StoreError';
+
   constructor(
     code: 'STORE_UNAVAILABLE' | 'STORE_TIMEOUT' | 'STORE_CONTENDED',
     message: string,
@@ -49,6 +56,7 @@ export class StoreError extends LeaseKitError {
 
 /** A value cannot be stored, or a stored record cannot be read. */
 export class ValueError extends LeaseKitError {
+  override name = 'ValueError';
   /** Where in the value the offending field is, such as `value.items[2].price`. */
   readonly path: string | undefined;
 
@@ -64,6 +72,8 @@ export class ValueError extends LeaseKitError {
 
 /** A call would wait for itself: a loader needs its own key, or a holder asks for its own lock. */
 export class CycleError extends LeaseKitError {
+  override name = 'CycleError';
+
   constructor(message: string, key: string) {
     super('CYCLE', message, { key });
   }
@@ -71,6 +81,8 @@ export class CycleError extends LeaseKitError {
 
 /** A load found no free place under `maxConcurrentLoads` in time. */
 export class OverloadedError extends LeaseKitError {
+  override name = 'OverloadedError';
+
   constructor(message: string) {
     super('OVERLOADED', message, { option: 'maxConcurrentLoads' });
   }
@@ -78,6 +90,8 @@ export class OverloadedError extends LeaseKitError {
 
 /** A lease ran out, or was taken, while its holder was still working. */
 export class LeaseLostError extends LeaseKitError {
+  override name = 'LeaseLostError';
+
   constructor(message: string, details?: ErrorDetails) {
     super('LEASE_LOST', message, details);
   }
@@ -85,6 +99,8 @@ export class LeaseLostError extends LeaseKitError {
 
 /** A lock did not come free within `waitMs`. */
 export class LockBusyError extends LeaseKitError {
+  override name = 'LockBusyError';
+
   constructor(message: string, key: string) {
     super('LOCK_BUSY', message, { key });
   }
@@ -92,6 +108,7 @@ export class LockBusyError extends LeaseKitError {
 
 /** A resource has seen a higher fence, so the lock has passed to somebody else. */
 export class StaleFenceError extends LeaseKitError {
+  override name = 'StaleFenceError';
   readonly fence: number;
   readonly highestFence: number;
 
@@ -105,6 +122,8 @@ export class StaleFenceError extends LeaseKitError {
 
 /** Processes on one prefix disagree about an option that they must share. Reported, never thrown. */
 export class MismatchError extends LeaseKitError {
+  override name = 'MismatchError';
+
   constructor(option: string, consequence: string) {
     super('OPTION_MISMATCH', `Not every process on this prefix sets ${option}. ${consequence}`, { option });
   }
@@ -112,6 +131,8 @@ export class MismatchError extends LeaseKitError {
 
 /** The store cannot do what was asked of it. */
 export class UnsupportedError extends LeaseKitError {
+  override name = 'UnsupportedError';
+
   constructor(message: string, details?: ErrorDetails) {
     super('UNSUPPORTED', message, details);
   }
@@ -119,6 +140,8 @@ export class UnsupportedError extends LeaseKitError {
 
 /** A change feed was refused, cannot reach its database, is behind, or met a row whose keys it cannot tell. */
 export class FeedError extends LeaseKitError {
+  override name = 'FeedError';
+
   constructor(
     code: 'FEED_REFUSED' | 'FEED_UNAVAILABLE' | 'FEED_TIMEOUT' | 'FEED_SLOT_LOST' | 'FEED_UNMAPPED_ROW',
     message: string,
@@ -130,6 +153,8 @@ export class FeedError extends LeaseKitError {
 
 /** The instance was used after `close()`. */
 export class ClosedError extends LeaseKitError {
+  override name = 'ClosedError';
+
   constructor(what: string) {
     super('CLOSED', `This ${what} has been closed.`);
   }
