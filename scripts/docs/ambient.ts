@@ -32,7 +32,6 @@ declare global {
   namespace Prisma {
     class Decimal {
       constructor(value: string | number);
-      static isDecimal(value: unknown): value is Decimal;
     }
     type Row = { id: number; price: Decimal };
     interface TransactionClient {

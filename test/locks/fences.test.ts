@@ -83,6 +83,19 @@ describe('checkFence', () => {
     await expect(checkFence(tx, resource, 3)).rejects.toThrow('Failed query');
   });
 
+  test('works through a function that knows parameters only by their order, as Knex does', async () => {
+    const [resource, client] = [uniquePrefix(), await begin()];
+    const tx = (text, params) => {
+      let place = 0;
+      return client.query(
+        text.replace(/\$\d+/g, '?').replaceAll('?', () => `$${++place}`),
+        params,
+      );
+    };
+    await checkFence(tx, resource, 2);
+    await expect(checkFence(tx, resource, 1)).rejects.toMatchObject({ highestFence: 2 });
+  });
+
   test('refuses a use that would protect nothing', async () => {
     const client = await begin();
     await expect(checkFence(pool, 'r', 1)).rejects.toThrow('not a pool');
