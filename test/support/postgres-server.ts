@@ -1,16 +1,17 @@
 import { execFile } from 'node:child_process';
-import { realpathSync } from 'node:fs';
+import { chownSync, realpathSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import pg from 'pg';
 import { programPath } from '../../scripts/programs.mjs';
+import type { Certificate } from './certificates.ts';
 import { type Address, host } from './ports.ts';
-import { type ServerProcess, startServer } from './server-process.ts';
+import { type Place, type ServerProcess, startServer } from './server-process.ts';
 
 export interface PostgresAccess {
   url: string;
   /** For `new pg.Pool(config)`. */
-  config: Address & { user: string; database: string };
+  config: Address & { user: string; database: string; ssl?: Certificate['pem'] };
   /** Runs SQL on a connection of its own and gives the rows. */
   query<Row = Record<string, unknown>>(sql: string, params?: unknown[]): Promise<Row[]>;
 }
@@ -18,8 +19,8 @@ export interface PostgresAccess {
 /** `pause()` stops new connections only; use a proxy to silence open ones. */
 export interface PostgresServer extends ServerProcess, PostgresAccess {}
 
-export function postgresAccess(port: number): PostgresAccess {
-  const config = { host, port, user: 'postgres', database: 'postgres' };
+export function postgresAccess(port: number, tls?: Certificate): PostgresAccess {
+  const config = { host, port, user: 'postgres', database: 'postgres', ...(tls && { ssl: tls.pem }) };
   return {
     url: `postgres://postgres@${host}:${port}/postgres`,
     config,
@@ -36,10 +37,24 @@ export function postgresAccess(port: number): PostgresAccess {
   };
 }
 
+export interface PostgresOptions {
+  settings?: Record<string, string | number>;
+  /** Admits only TLS. Roles other than `postgres` also need their password and a certificate in their name. */
+  tls?: Certificate;
+}
+
+function requireTls(data: string, { files, pem }: Certificate, user: Place['user']) {
+  // The server takes only a key that is its own.
+  const key = join(data, 'server.key');
+  writeFileSync(key, pem.key, { mode: 0o600 });
+  chownSync(key, user.uid ?? -1, user.gid ?? -1);
+  const rules = ['postgres all trust', 'all all scram-sha-256 clientcert=verify-full'];
+  writeFileSync(join(data, 'pg_hba.conf'), rules.map((rule) => `hostssl all ${rule}\n`).join(''));
+  return { ssl: 'on', ssl_ca_file: files.ca, ssl_cert_file: files.cert };
+}
+
 /** `kill()` and `restart()` shut down without a checkpoint, so the next start recovers from the log. */
-export async function startPostgres(
-  options: { settings?: Record<string, string | number> } = {},
-): Promise<PostgresServer> {
+export async function startPostgres(options: PostgresOptions = {}): Promise<PostgresServer> {
   const initdb = realpathSync(programPath('postgres'));
   const server = await startServer({
     name: 'postgres',
@@ -67,6 +82,7 @@ export async function startPostgres(
         unix_socket_directories: '',
         wal_level: 'logical',
         fsync: 'off',
+        ...(options.tls && requireTls(data, options.tls, user)),
         ...options.settings,
       };
       const flags = Object.entries(settings).flatMap(([key, value]) => ['-c', `${key}=${value}`]);
@@ -74,5 +90,5 @@ export async function startPostgres(
     },
     isReady: (log) => log.includes('ready to accept connections'),
   });
-  return Object.assign(server, postgresAccess(server.port));
+  return Object.assign(server, postgresAccess(server.port, options.tls));
 }

@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import type { Certificate } from './certificates.ts';
 import type { Address } from './ports.ts';
 
 export const clientNames = ['ioredis', 'iovalkey', 'node-redis', 'glide'] as const;
@@ -12,6 +13,8 @@ export interface ConnectOptions {
   keyPrefix?: string;
   username?: string;
   password?: string;
+  /** GLIDE takes only `ca`. */
+  tls?: Partial<Certificate['pem']>;
   /** Merged into the options of the client's constructor. */
   clientOptions?: Record<string, unknown>;
   /** Hears the client's 'error' events, which are otherwise dropped. */
@@ -31,18 +34,23 @@ const ignore = () => {};
 async function connectIo(
   { Redis, Cluster }: Pick<typeof import('ioredis'), 'Redis' | 'Cluster'>,
   target: Target,
-  { keyPrefix = '', username, password, clientOptions, onError = ignore }: ConnectOptions,
+  { keyPrefix = '', username, password, tls, clientOptions, onError = ignore }: ConnectOptions,
 ): Promise<Connection> {
-  const common = { keyPrefix, username, password, ...clientOptions };
+  const common = { keyPrefix, username, password, tls, ...clientOptions };
   const client =
     'nodes' in target
       ? new Cluster(target.nodes.map(address), {
           keyPrefix,
-          redisOptions: { username, password },
+          redisOptions: { username, password, tls },
           ...clientOptions,
         })
       : 'sentinels' in target
-        ? new Redis({ sentinels: target.sentinels.map(address), name: target.name, ...common })
+        ? new Redis({
+            sentinels: target.sentinels.map(address),
+            name: target.name,
+            ...(tls && { sentinelTLS: tls, enableTLSForSentinelMode: true }),
+            ...common,
+          })
         : new Redis({ ...address(target), ...common });
   client.on('error', onError);
   const close = async () => client.disconnect();
@@ -53,12 +61,13 @@ async function connectIo(
 async function connectNodeRedis(target: Target, options: ConnectOptions): Promise<Connection> {
   const { createClient, createCluster, createSentinel } = await import('redis');
   const { keyPrefix, username, password, clientOptions, onError = ignore } = options;
-  const login = { username, password };
+  const security = options.tls && { socket: { tls: true as const, ...options.tls } };
+  const login = { username, password, ...security };
   const common = { keyPrefix, ...clientOptions };
   const client =
     'nodes' in target
       ? createCluster({
-          rootNodes: target.nodes.map((node) => ({ socket: address(node) })),
+          rootNodes: target.nodes.map((node) => ({ socket: { ...address(node), ...security?.socket } })),
           defaults: login,
           ...common,
         })
@@ -67,12 +76,13 @@ async function connectNodeRedis(target: Target, options: ConnectOptions): Promis
             name: target.name,
             sentinelRootNodes: target.sentinels.map(address),
             nodeClientOptions: login,
+            sentinelClientOptions: security,
             ...common,
           })
         : createClient({
             ...login,
             ...common,
-            socket: { ...address(target), ...(clientOptions?.socket as object) },
+            socket: { ...address(target), ...security?.socket, ...(clientOptions?.socket as object) },
           });
   client.on('error', onError);
   const close = async () => {
@@ -83,7 +93,7 @@ async function connectNodeRedis(target: Target, options: ConnectOptions): Promis
 }
 
 async function connectGlide(target: Target, options: ConnectOptions): Promise<Connection> {
-  const { keyPrefix, username, password, clientOptions } = options;
+  const { keyPrefix, username, password, tls, clientOptions } = options;
   if ('sentinels' in target) throw new Error('GLIDE does not support Sentinel');
   if (keyPrefix) throw new Error('GLIDE has no keyPrefix');
   const { GlideClient, GlideClusterClient, Logger } = await import('@valkey/valkey-glide');
@@ -91,9 +101,13 @@ async function connectGlide(target: Target, options: ConnectOptions): Promise<Co
   const client = await ('nodes' in target ? GlideClusterClient : GlideClient).createClient({
     addresses: ('nodes' in target ? target.nodes : [target]).map(address),
     credentials: password === undefined ? undefined : { username, password },
+    useTLS: tls !== undefined,
     // The defaults, 250 ms and 2 s, trip on a busy machine.
     requestTimeout: 5000,
-    advancedConfiguration: { connectionTimeout: 10_000 },
+    advancedConfiguration: {
+      connectionTimeout: 10_000,
+      tlsAdvancedConfiguration: tls && { rootCertificates: tls.ca },
+    },
     ...clientOptions,
   });
   return { client, close: async () => client.close() };

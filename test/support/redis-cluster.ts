@@ -1,3 +1,4 @@
+import type { Certificate } from './certificates.ts';
 import { freePort, host } from './ports.ts';
 import { type Flavor, type RedisServer, startRedis, untilReplicating } from './redis-server.ts';
 import { startGroup } from './server-process.ts';
@@ -20,6 +21,7 @@ export interface ClusterOptions {
   /** Replicas of each primary. */
   replicas?: number;
   args?: string[];
+  tls?: Certificate;
 }
 
 function untilAll(what: string, nodes: RedisServer[], check: (node: RedisServer) => Promise<boolean>) {
@@ -34,7 +36,7 @@ async function follow(replica: RedisServer, primary: RedisServer) {
 
 /** Takes a little over two seconds: a new primary refuses writes for that long. */
 export function startCluster(options: ClusterOptions = {}): Promise<RedisCluster> {
-  const { flavor, primaries: shards = 3, replicas: copies = 0, args } = options;
+  const { flavor, primaries: shards = 3, replicas: copies = 0, args, tls } = options;
   return startGroup(async (track) => {
     const busPorts = await Promise.all(Array.from({ length: shards * (1 + copies) }, freePort));
     // Without replicas nothing can fail over, and a short time-out would only trip on a busy machine.
@@ -42,7 +44,7 @@ export function startCluster(options: ClusterOptions = {}): Promise<RedisCluster
     const common = [...config, `cluster-announce-ip ${host}`, 'cluster-replica-validity-factor 0'];
     const nodes = await Promise.all(
       busPorts.map((port) =>
-        track(startRedis({ flavor, args, config: [...common, `cluster-port ${port}`] })),
+        track(startRedis({ flavor, args, tls, config: [...common, `cluster-port ${port}`] })),
       ),
     );
     const primaries = nodes.slice(0, shards);

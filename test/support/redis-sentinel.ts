@@ -1,3 +1,4 @@
+import type { Certificate } from './certificates.ts';
 import { host } from './ports.ts';
 import { type Flavor, type RedisServer, startRedis, untilReplicating } from './redis-server.ts';
 import { startGroup } from './server-process.ts';
@@ -25,14 +26,17 @@ export interface SentinelOptions {
   sentinels?: number;
   /** Extra arguments for the primary and the replica. */
   args?: string[];
+  tls?: Certificate;
 }
 
 /** A primary, a replica and sentinels that call a node down after one silent second. */
 export function startSentinel(options: SentinelOptions = {}): Promise<RedisSentinelSet> {
-  const { flavor, sentinels: count = 3, args } = options;
+  const { flavor, sentinels: count = 3, args, tls } = options;
   return startGroup(async (track) => {
-    const primary = await track(startRedis({ flavor, args }));
-    const replica = await track(startRedis({ flavor, args, config: [`replicaof ${host} ${primary.port}`] }));
+    const primary = await track(startRedis({ flavor, tls, args }));
+    const replica = await track(
+      startRedis({ flavor, tls, args, config: [`replicaof ${host} ${primary.port}`] }),
+    );
     await untilReplicating(replica);
 
     const config = [
@@ -42,7 +46,7 @@ export function startSentinel(options: SentinelOptions = {}): Promise<RedisSenti
       `sentinel failover-timeout ${name} 3000`,
     ];
     const sentinels = await Promise.all(
-      Array.from({ length: count }, () => track(startRedis({ flavor, config, args: ['--sentinel'] }))),
+      Array.from({ length: count }, () => track(startRedis({ flavor, tls, config, args: ['--sentinel'] }))),
     );
     await Promise.all(
       sentinels.map(async (sentinel) => {

@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { programPath } from '../../scripts/programs.mjs';
+import type { Certificate } from './certificates.ts';
 import { host } from './ports.ts';
 import { type ServerProcess, startServer } from './server-process.ts';
 import { until } from './until.ts';
@@ -25,11 +26,21 @@ export interface RedisOptions {
   args?: string[];
   /** Lines for the configuration file. */
   config?: string[];
+  /** Speaks only TLS. Add `--tls-auth-clients yes` to demand a certificate of each client. */
+  tls?: Certificate;
+}
+
+function listening(port: number, tls: Certificate | undefined): string[] {
+  if (!tls) return [`port ${port}`];
+  const { ca, cert, key } = tls.files;
+  const files = [`tls-ca-cert-file ${ca}`, `tls-cert-file ${cert}`, `tls-key-file ${key}`];
+  const peers = ['tls-auth-clients no', 'tls-replication yes', 'tls-cluster yes'];
+  return ['port 0', `tls-port ${port}`, ...files, ...peers];
 }
 
 /** Snapshots are written only by an explicit SAVE; `restart()` loads the last one. */
 export async function startRedis(options: RedisOptions = {}): Promise<RedisServer> {
-  const { flavor = 'redis', args = [], config = [] } = options;
+  const { flavor = 'redis', args = [], config = [], tls } = options;
   const { Redis } = await import('ioredis');
   const isSentinel = args.includes('--sentinel');
   const password = args.includes('--requirepass') ? args[args.indexOf('--requirepass') + 1] : undefined;
@@ -38,7 +49,7 @@ export async function startRedis(options: RedisOptions = {}): Promise<RedisServe
     async prepare({ dir, port }) {
       const file = join(dir, 'server.conf');
       const defaults = ['save ""', 'repl-diskless-sync-delay 0', 'repl-ping-replica-period 1'];
-      writeFileSync(file, [`bind ${host}`, `port ${port}`, ...defaults, ...config, ''].join('\n'));
+      writeFileSync(file, [`bind ${host}`, ...listening(port, tls), ...defaults, ...config, ''].join('\n'));
       return { path: programPath(flavor), args: [file, ...args] };
     },
     isReady: (log) => log.includes(isSentinel ? 'Sentinel ID is' : 'Ready to accept connections'),
@@ -49,6 +60,8 @@ export async function startRedis(options: RedisOptions = {}): Promise<RedisServe
       host,
       port: server.port,
       password,
+      // Some tests give the server a certificate for another name.
+      tls: tls && { ...tls.pem, checkServerIdentity: () => undefined },
       protocol: 2,
       enableReadyCheck: false,
       disableClientInfo: true,
@@ -62,7 +75,7 @@ export async function startRedis(options: RedisOptions = {}): Promise<RedisServe
       client.disconnect();
     }
   }
-  return Object.assign(server, { url: `redis://${host}:${server.port}`, command });
+  return Object.assign(server, { url: `${tls ? 'rediss' : 'redis'}://${host}:${server.port}`, command });
 }
 
 export async function isPrimary(node: RedisServer): Promise<boolean> {
