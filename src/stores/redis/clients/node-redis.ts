@@ -1,11 +1,23 @@
+import { Deferred } from '../../../common/deferred.ts';
 import { anyNode, type Driver, type Link, type LinkEvents, prefixText } from '../driver.ts';
+
+interface CredentialsProvider {
+  readonly type: string;
+  /** These two only on one that streams. */
+  subscribe(listener: object): Promise<[credentials: object, subscription: { dispose(): void }]>;
+  onReAuthenticationError(error: unknown): void;
+}
 
 /** A node-redis client, pool, Sentinel client or Cluster client. */
 export interface NodeRedisClient {
   readonly isOpen: boolean;
   readonly _keyPrefix?: string | Buffer;
   readonly _commandOptions?: object;
-  readonly options?: { readonly socket?: object; readonly commandOptions?: object };
+  readonly options?: {
+    readonly socket?: object;
+    readonly commandOptions?: object;
+    readonly credentialsProvider?: CredentialsProvider;
+  };
   /** Only on a cluster. */
   readonly masters?: readonly unknown[];
   nodeClient(node: unknown): NodeRedisClient | Promise<NodeRedisClient>;
@@ -58,7 +70,7 @@ export function nodeRedisDriver(client: NodeRedisClient): Driver {
     },
     getAll: isCluster ? undefined : (names) => send(['MGET', ...prefixed(names)]),
     sendToPrimary: isCluster ? undefined : (command, args) => send([command, ...args]),
-    createLink: async (events) => linkOver(await duplicate(client), events),
+    createLink: (events) => createLink(client, events),
   };
 }
 
@@ -68,19 +80,40 @@ function hasPlainReplies({ _commandOptions, options, execute }: NodeRedisClient)
 }
 
 /** Copies the client of one node. A copy of a whole Sentinel client cannot be closed while it connects. */
-async function duplicate(client: NodeRedisClient): Promise<NodeRedisClient> {
-  if (client.masters) return duplicate(await client.nodeClient(anyNode(client.masters)));
-  if (client.getMasterNode) return client._execute(false, duplicate);
-  if (client.execute) return client.execute(duplicate);
+async function duplicate(client: NodeRedisClient, closed: Promise<void>): Promise<NodeRedisClient> {
+  const copy = (node: NodeRedisClient): Promise<NodeRedisClient> => duplicate(node, closed);
+  if (client.masters) return copy(await client.nodeClient(anyNode(client.masters)));
+  if (client.getMasterNode) return client._execute(false, copy);
+  if (client.execute) return client.execute(copy);
   return client.duplicate({
     socket: { ...client.options?.socket, reconnectStrategy: false, socketTimeout: undefined },
+    credentialsProvider: heardUntil(closed, client.options?.credentialsProvider),
     clientSideCache: undefined,
     commandOptions: undefined,
     commandsQueueMaxLength: undefined,
   });
 }
 
-function linkOver(link: NodeRedisClient, events: LinkEvents): Link {
+/**
+ * A client that has lost its connection for good stays subscribed to a stream of credentials, and older
+ * versions cannot be made to leave. It would fail at each rotation, and keep the provider's timer running.
+ */
+function heardUntil(closed: Promise<void>, provider?: CredentialsProvider): CredentialsProvider | undefined {
+  if (provider?.type !== 'streaming-credentials-provider') return provider;
+  return {
+    type: provider.type,
+    onReAuthenticationError: (error) => provider.onReAuthenticationError(error),
+    async subscribe(listener) {
+      const [credentials, subscription] = await provider.subscribe(listener);
+      closed.then(() => subscription.dispose()).catch(() => {});
+      return [credentials, { dispose() {} }];
+    },
+  };
+}
+
+async function createLink(client: NodeRedisClient, events: LinkEvents): Promise<Link> {
+  const closed = new Deferred<void>();
+  const link = await duplicate(client, closed.promise);
   const listener = (message: string, channel: string): void => events.message(channel, message);
   // Older versions lose track of a socket that is destroyed while it dials, and leave it connected.
   const dialled = new Promise((resolve) => link.on('connect', resolve));
@@ -90,6 +123,9 @@ function linkOver(link: NodeRedisClient, events: LinkEvents): Link {
     connect: () => link.connect(),
     subscribe: (channel) => link.subscribe(channel, listener),
     unsubscribe: (channel) => link.unsubscribe(channel),
-    close: () => void dialled.then(() => link.isOpen && link.destroy()),
+    close() {
+      closed.resolve();
+      void dialled.then(() => link.isOpen && link.destroy());
+    },
   };
 }
