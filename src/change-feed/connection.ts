@@ -42,7 +42,13 @@ export async function connect(address: Address, plan: ConnectionPlan): Promise<C
     client = new Client({ ...address.config, ...ours });
   } catch (error) {
     // The error itself may hold the URL, so only its code is passed on.
-    const { code = 'invalid' } = error as NodeJS.ErrnoException;
+    const { code = 'invalid', syscall } = error as NodeJS.ErrnoException;
+    if (syscall) {
+      throw new OptionError(
+        'database',
+        `has an sslrootcert, sslcert or sslkey that cannot be read (${code}).`,
+      );
+    }
     throw new OptionError('database', `is not a URL or configuration that pg accepts (${code}).`);
   }
   client.on('error', plan.onLost);
