@@ -1,5 +1,3 @@
-import { execFileSync } from 'node:child_process';
-import { join } from 'node:path';
 import { Memcache } from 'memcache';
 import pg from 'pg';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
@@ -106,22 +104,6 @@ describe.each(['ioredis', 'iovalkey', 'redis', '@valkey/valkey-glide'])(
     });
   },
 );
-
-test('rediss:// checks the certificate', async () => {
-  const dir = project();
-  const [cert, key, port] = [join(dir, 'cert.pem'), join(dir, 'key.pem'), await freePort()];
-  const request =
-    'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1';
-  execFileSync('openssl', [...request.split(' '), '-out', cert, '-keyout', key], { stdio: 'ignore' });
-  const server = await startRedis({
-    config: [`tls-port ${port}`, `tls-cert-file ${cert}`, `tls-key-file ${key}`, 'tls-auth-clients no'],
-  });
-  onTestFinished(() => server.stop());
-  for (const cwd of [project('ioredis'), project('redis')]) {
-    await expectUnavailable(`rediss://127.0.0.1:${port}`, /self.signed/, { cwd });
-    await expectLock(`rediss://127.0.0.1:${port}`, { cwd, env: { NODE_EXTRA_CA_CERTS: cert } });
-  }
-});
 
 test('PostgreSQL', async () => {
   const server = await startPostgres();

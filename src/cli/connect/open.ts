@@ -4,8 +4,9 @@ import { formatDuration } from '../duration.ts';
 import { EXIT, Failure } from '../failure.ts';
 import { type Address, hostAndPort } from './address.ts';
 import { loadClient } from './packages.ts';
-import { type RedisClient, redisConnector } from './redis-clients.ts';
+import { type OnNodeError, type RedisClient, redisConnector } from './redis-clients.ts';
 import type { Target } from './target.ts';
+import { tlsAdvice } from './tls-advice.ts';
 
 export interface OpenStore {
   readonly store: Store;
@@ -16,10 +17,12 @@ export interface OpenStore {
 
 const MAX_CLOSING_MS = 500;
 
-/** Each loads its client, which can be slow, and returns the step that has a deadline: connecting. */
-const OPENERS: Record<Address['kind'], (target: Target) => Promise<() => Promise<OpenStore>>> = {
-  async redis({ address }) {
-    const connect = redisConnector(address);
+/** Loads its client, which can be slow, and returns the step that has a deadline: connecting. */
+type Opener = (target: Target, onNodeError: OnNodeError) => Promise<() => Promise<OpenStore>>;
+
+const OPENERS: Record<Address['kind'], Opener> = {
+  async redis({ address }, onNodeError) {
+    const connect = redisConnector(address, onNodeError);
     const { restartProtection } = address;
     return async () => {
       const redis = await connect();
@@ -53,22 +56,31 @@ const OPENERS: Record<Address['kind'], (target: Target) => Promise<() => Promise
 /** Connects, runs `use` and disconnects. What a client or the store says comes out without the password. */
 export async function withStore<T>(target: Target, use: (open: OpenStore) => Promise<T>): Promise<T> {
   const { address, timeoutMs } = target;
-  const connect = await OPENERS[address.kind](target);
+  let nodeFailure: string | undefined;
+  const connect = await OPENERS[address.kind](target, (error) => {
+    nodeFailure ??= `A node of the Cluster failed: ${safeMessage(error, address)}`;
+  });
   const open = await within(timeoutMs, connect()).catch((error) => {
     // Not as a URL, in which everything from the port up to an @ in the cause would be hidden as a password.
     const where = address.label.replace('://', ' at ');
-    throw new Failure(EXIT.unavailable, `Cannot use ${where}: ${safeMessage(error, address)}`);
+    const detail = nodeFailure ?? tlsAdvice(address, messageOf(error));
+    throw unavailable(`Cannot use ${where}: ${safeMessage(error, address)}`, detail);
   });
   try {
     return await use(open);
   } catch (error) {
     if (error instanceof Failure) throw error;
+    const message = safeMessage(error, address);
     const isUsage = error instanceof ArgumentError || error instanceof OptionError;
-    throw new Failure(isUsage ? EXIT.usage : EXIT.unavailable, safeMessage(error, address));
+    throw isUsage ? new Failure(EXIT.usage, message) : unavailable(message, nodeFailure);
   } finally {
     // The outcome is settled, and a connection that will not close goes with the process.
     await within(MAX_CLOSING_MS, Promise.resolve().then(open.close)).catch(() => {});
   }
+}
+
+function unavailable(message: string, detail: string | undefined): Failure {
+  return new Failure(EXIT.unavailable, detail ? `${message.trimEnd()}\n${detail}` : message);
 }
 
 export function within<T>(timeoutMs: number, work: Promise<T>): Promise<T> {

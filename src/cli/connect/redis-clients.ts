@@ -10,6 +10,9 @@ export interface RedisClient {
   close(): unknown;
 }
 
+/** A Cluster client hides why it cannot use a node, such as a bad certificate, from the calls that fail. */
+export type OnNodeError = (error: unknown) => void;
+
 /** Rejects at the first failure. Once it has connected, the client reconnects by itself. */
 type Connect = (address: Address, cluster: boolean) => Promise<RedisClient>;
 
@@ -21,12 +24,12 @@ const CONNECTORS = {
 };
 
 /** Loads whichever client is installed. What it returns finds out by itself whether a node is in a Cluster. */
-export function redisConnector(address: Address): () => Promise<RedisClient> {
+export function redisConnector(address: Address, onNodeError: OnNodeError): () => Promise<RedisClient> {
   // GLIDE has no keyPrefix, and node-redis 5 would ignore it.
   const [name, module] = address.keyPrefix
     ? loadClient('Redis client that takes keyPrefix', ['ioredis', 'iovalkey'] as const)
     : loadClient('Redis client', Object.keys(CONNECTORS) as (keyof typeof CONNECTORS)[]);
-  const connect = CONNECTORS[name](module as never);
+  const connect = CONNECTORS[name](module as never, onNodeError);
   return async () => {
     const node = await connect(address, false);
     try {
@@ -51,7 +54,7 @@ function firstError(client: {
   return new Promise((_resolve, reject) => client.on('error', reject));
 }
 
-function ioConnector({ Redis, Cluster }: typeof import('ioredis')): Connect {
+function ioConnector({ Redis, Cluster }: typeof import('ioredis'), onNodeError: OnNodeError): Connect {
   return async (address, cluster) => {
     const { servers, username, password, database, keyPrefix = '' } = address;
     const tls = address.tls ? serverName(address) : undefined;
@@ -59,6 +62,7 @@ function ioConnector({ Redis, Cluster }: typeof import('ioredis')): Connect {
     const native = cluster
       ? new Cluster([...servers], { redisOptions: options, keyPrefix, lazyConnect: true })
       : new Redis({ ...servers[0], ...options, db: database, keyPrefix, lazyConnect: true });
+    if (native instanceof Cluster) native.on('node error', onNodeError);
     const failed = firstError(native);
     await Promise.race([failed, native.connect()]);
     // A refused login or SELECT shows only after the connection has been called ready.
@@ -75,7 +79,10 @@ function unlessForbidden(error: Error): void {
   if (!error.message.startsWith('NOPERM')) throw error;
 }
 
-function nodeRedisConnector({ createClient, createCluster }: typeof import('redis')): Connect {
+function nodeRedisConnector(
+  { createClient, createCluster }: typeof import('redis'),
+  onNodeError: OnNodeError,
+): Connect {
   return async (address, cluster) => {
     const { servers, username, password, database } = address;
     const security = address.tls ? { tls: true as const, ...serverName(address) } : {};
@@ -85,6 +92,7 @@ function nodeRedisConnector({ createClient, createCluster }: typeof import('redi
         rootNodes: [{ socket }],
         defaults: { username, password, socket: security },
       });
+      native.on('node-error', onNodeError);
       await Promise.race([firstError(native), native.connect()]);
       return {
         native,
