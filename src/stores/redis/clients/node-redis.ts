@@ -125,7 +125,8 @@ async function createLink(client: NodeRedisClient, events: LinkEvents): Promise<
     unsubscribe: (channel) => link.unsubscribe(channel),
     close() {
       closed.resolve();
-      void dialled.then(() => link.isOpen && link.destroy());
+      // A lost client stays in node-redis's metrics until it is destroyed, at which older versions throw.
+      (link.isOpen ? dialled : closed.promise).then(() => link.destroy()).catch(() => {});
     },
   };
 }
