@@ -150,6 +150,20 @@ describe.each([
     expect(await compile(app, code, { lib: ['es2023', 'dom'], types: [] })).toBe('');
   });
 
+  test('a minified bundle needs no peer, and its errors keep their names', async () => {
+    const code = `
+      import * as leasekit from 'leasekit';
+      import { followChanges } from 'leasekit/postgres';
+      const errors = Object.entries(leasekit).filter(([name]) => name.endsWith('Error'));
+      const renamed = errors.filter(([name, Kind]) => new Kind('', '').name !== name);
+      const cache = new leasekit.LeaseCache({ ttlMs: 1000 });
+      console.log(await cache.get('k', () => 1n), typeof followChanges, errors.length > 0, renamed);`;
+    writeFileSync(join(app, 'entry.mjs'), code);
+    const flags = ['--bundle', '--minify', '--platform=node', '--format=esm', '--outfile=bundle.mjs'];
+    await run(app, tool('esbuild'), 'entry.mjs', ...flags);
+    expect(await run(app, process.execPath, 'bundle.mjs')).toBe('1n function true []');
+  });
+
   test('the command prints its help', async () => {
     expect(await run(app, join(app, 'node_modules/.bin/leasekit'), '--help')).toContain('demo');
   });

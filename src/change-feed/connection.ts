@@ -4,20 +4,20 @@ import { FeedError, LeaseKitError, messageOf, OptionError, UnsupportedError } fr
 import { sqlStateOf } from '../stores/postgres/database.ts';
 import type { Address } from './options.ts';
 
-async function loadPeer<T>(name: string, loading: Promise<T>): Promise<T> {
-  try {
-    return await loading;
-  } catch (cause) {
+/** Bundlers let a package be missing only if `catch` stands right on its `import()`. */
+function explainMissing(name: string): (cause: unknown) => never {
+  return (cause) => {
     if (!/MODULE_NOT_FOUND$/.test(String((cause as NodeJS.ErrnoException).code))) throw cause;
     throw new UnsupportedError(`The change feed needs the package ${name}. Run: npm install ${name}`, {
       cause,
     });
-  }
+  };
 }
 
 /** Loaded on first use, so that `leasekit/postgres` works without this optional peer. */
 export async function loadDecoder(): Promise<typeof PgoutputPlugin> {
-  return (await loadPeer('pg-logical-replication', import('pg-logical-replication'))).PgoutputPlugin;
+  return (await import('pg-logical-replication').catch(explainMissing('pg-logical-replication')))
+    .PgoutputPlugin;
 }
 
 export interface ConnectionPlan {
@@ -33,7 +33,7 @@ export interface ConnectionPlan {
 }
 
 export async function connect(address: Address, plan: ConnectionPlan): Promise<Client> {
-  const { Client } = await loadPeer('pg', import('pg'));
+  const { Client } = await import('pg').catch(explainMissing('pg'));
   const { timeoutMs, signal } = plan;
   signal.throwIfAborted();
   let client: Client;
