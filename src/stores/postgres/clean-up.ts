@@ -3,6 +3,9 @@ import { type Database, sqlStateOf } from './database.ts';
 import { CLEAN_UP, ROWS_PER_CLEAN_UP } from './statements.ts';
 
 const INTERVAL_MS = 5000;
+/** One batch of writes adds no more rows than this. */
+const FEWEST_ROWS = 128;
+const CANCELLED = '57014';
 const INSUFFICIENT_PRIVILEGE = '42501';
 
 /**
@@ -12,6 +15,7 @@ const INSUFFICIENT_PRIVILEGE = '42501';
 export class CleanUp {
   readonly #database: Database;
   #dueAt = Number.NEGATIVE_INFINITY;
+  #rows = ROWS_PER_CLEAN_UP;
   #hasWarned = false;
 
   constructor(database: Database) {
@@ -22,12 +26,21 @@ export class CleanUp {
   async runIfDue(): Promise<void> {
     if (performance.now() < this.#dueAt) return;
     this.#dueAt = performance.now() + INTERVAL_MS;
+    const rows = this.#rows;
     try {
-      const [row] = await this.#database.run(CLEAN_UP, ROWS_PER_CLEAN_UP);
-      if (Number(row?.[0]) === ROWS_PER_CLEAN_UP) this.#dueAt = Number.NEGATIVE_INFINITY;
+      const [row] = await this.#database.run(CLEAN_UP, rows);
+      if (Number(row?.[0]) === rows) this.#dueAt = Number.NEGATIVE_INFINITY;
+      else this.#rows = ROWS_PER_CLEAN_UP;
     } catch (error) {
+      const state = sqlStateOf(error);
+      // Fewer rows may fit within statement_timeout.
+      if (state === CANCELLED && rows > FEWEST_ROWS) {
+        this.#rows = Math.max(FEWEST_ROWS, Math.floor(rows / 4));
+        this.#dueAt = Number.NEGATIVE_INFINITY;
+        return;
+      }
       // Any other failure also hits the calls that somebody awaits.
-      if (sqlStateOf(error) !== INSUFFICIENT_PRIVILEGE || this.#hasWarned) return;
+      if ((state !== CANCELLED && state !== INSUFFICIENT_PRIVILEGE) || this.#hasWarned) return;
       this.#hasWarned = true;
       const message = `Expired rows cannot be deleted from leasekit_records: ${messageOf(error)}`;
       process.emitWarning(message, { type: 'LeaseKitWarning', code: 'STORE_UNAVAILABLE' });

@@ -1,5 +1,6 @@
 import { describe } from '../../common/checks.ts';
-import { ArgumentError } from '../../errors.ts';
+import { ArgumentError, messageOf } from '../../errors.ts';
+import { ON_STANDBY } from './statements.ts';
 
 /** What the store uses of a `Pool` from `pg`. */
 export interface PostgresPool {
@@ -9,6 +10,7 @@ export interface PostgresPool {
 export type Row = readonly (string | null)[];
 
 const UNDEFINED_TABLE = '42P01';
+const READ_ONLY = '25006';
 const SERIALIZATION_FAILURE = '40001';
 
 /** Every column arrives as text, whatever parsers the application has installed. */
@@ -43,17 +45,23 @@ export class Database {
       const results = await this.#pool.query(config);
       return ((Array.isArray(results) ? results.at(-1) : results) as { rows: Row[] }).rows;
     } catch (cause) {
-      if (sqlStateOf(cause) === UNDEFINED_TABLE) {
-        const advice =
-          'Call createTables(pool) from leasekit/postgres once, or put TABLES_SQL in a migration.';
-        throw new Error(`the table leasekit_records does not exist. ${advice}`, { cause });
-      }
-      if (sqlStateOf(cause) !== SERIALIZATION_FAILURE || wasStrict) throw cause;
+      if (sqlStateOf(cause) !== SERIALIZATION_FAILURE || wasStrict) throw explained(cause);
       // The default isolation is stricter than ours. The statement was rolled back, so it may run again.
       this.#isStrict = true;
       return this.run(sql, argument);
     }
   }
+}
+
+function explained(cause: unknown): unknown {
+  if (sqlStateOf(cause) === UNDEFINED_TABLE) {
+    const advice = 'Call createTables(pool) from leasekit/postgres once, or put TABLES_SQL in a migration.';
+    return new Error(`the table leasekit_records does not exist. ${advice}`, { cause });
+  }
+  if (sqlStateOf(cause) === READ_ONLY || messageOf(cause).includes(ON_STANDBY)) {
+    return new Error('the server is a standby, or read-only. Connect the pool to the primary.', { cause });
+  }
+  return cause;
 }
 
 /**

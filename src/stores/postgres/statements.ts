@@ -21,6 +21,10 @@ export const ROWS_PER_CLEAN_UP = 5000;
 
 const FORMAT = 1;
 
+/** A standby's rows may be old. There the cast fails with this text, even if no row is found. */
+export const ON_STANDBY = 'leasekit on a standby';
+const IS_PRIMARY = `(SELECT (CASE WHEN pg_is_in_recovery() THEN '${ON_STANDBY}' ELSE 'true' END)::boolean)`;
+
 const micros = (time: string): string => `(date_part('epoch', ${time}) * 1e6::float8)::bigint`;
 
 // These describe the row `r`. A deleted record leaves a row without data until the clean-up takes it.
@@ -44,7 +48,7 @@ export const READ: string = `
 SELECT ${readVerdict('(SELECT clock_timestamp())')}, ${STAMP}, ${micros('r.written_at')}::text,
   (SELECT ${micros('clock_timestamp()')}::text), ${DATA}
 FROM json_array_elements_text($1::json) WITH ORDINALITY AS wanted (name, place) ${rowNamed('wanted.name')}
-ORDER BY wanted.place`;
+WHERE ${IS_PRIMARY} ORDER BY wanted.place`;
 
 /** The columns after `name` that `swap` writes. The clock is read as the row is written. */
 const newColumns = (swap: string, stamp: string, data: string): string => `${FORMAT}, ${stamp}, ${data},
@@ -94,7 +98,7 @@ ORDER BY f.swap -> 'place'`;
 /** Takes the name to start from. Gives a page of the index: each name, and 'y' if it may hold a record. */
 export const SCAN: string = `
 SELECT name, CASE WHEN data IS NOT NULL THEN 'y' END FROM leasekit_records
-WHERE name >= (SELECT $1::json #>> '{}') ORDER BY name LIMIT ${NAMES_PER_SCAN_PAGE}`;
+WHERE ${IS_PRIMARY} AND name >= (SELECT $1::json #>> '{}') ORDER BY name LIMIT ${NAMES_PER_SCAN_PAGE}`;
 
 /**
  * Takes the most rows to remove, and gives their count. Locking a row checks its expiry again, which spares

@@ -1,3 +1,5 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
@@ -194,7 +196,44 @@ test('reads, swaps, scans and the clean-up use an index', async () => {
   expect([found.length, new Set(found).size]).toEqual([1112, 1112]);
 });
 
+test('a standby is refused, even where it has no row, until it is promoted', async () => {
+  const standby = await startPostgres();
+  onTestFinished(() => standby.stop());
+  await standby.query(TABLES_SQL);
+  await put(open(standby.config), 'login', draft('x'));
+  await standby.query('CHECKPOINT');
+  writeFileSync(join(standby.dir, 'data', 'standby.signal'), '');
+  await standby.restart();
+  const store = open(standby.config);
+  for (const call of [
+    () => read(store, 'login'),
+    () => read(store, 'absent'),
+    () => store.scan('none', undefined),
+    () => swap(store, 'login', UNGUARDED),
+  ]) {
+    await expect(call()).rejects.toThrow('Connect the pool to the primary');
+  }
+  await standby.query('SELECT pg_promote()');
+  expect((await read(store, 'login')).data).toBe('x');
+}, 60_000);
+
 describe('the clean-up', () => {
+  test('takes fewer rows at a time if statement_timeout cancels it', async () => {
+    // Deleting more than 200 rows at once outlasts any timeout.
+    await server.query(`
+      CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS
+        'BEGIN IF (SELECT count(*) FROM gone) > 200 THEN PERFORM pg_sleep(60); END IF; RETURN NULL; END';
+      CREATE TRIGGER stall AFTER DELETE ON leasekit_records REFERENCING OLD TABLE AS gone EXECUTE FUNCTION stall()`);
+    onTestFinished(async () => void (await server.query('DROP FUNCTION stall CASCADE')));
+    await plantRows('slow', 400, '-1 hour');
+    const store = open({ statement_timeout: 300 });
+    await until(
+      'the rows to go',
+      async () => (await put(store, 'trigger', draft('x'))) && !(await countLike('slow%')),
+    );
+    expect(await countLike('slow%')).toBe(0);
+  });
+
   test('removes a bounded number of expired rows after a write, and goes on with later writes', async () => {
     await plantRows('swept', ROWS_PER_CLEAN_UP + 10, '-1 hour');
     const store = open();
