@@ -164,6 +164,16 @@ describe.each([
     expect(await run(app, process.execPath, 'bundle.mjs')).toBe('1n function true []');
   });
 
+  test('getMany gives values where the global Promise has been replaced, as by zone.js', async () => {
+    const code = `
+      globalThis.Promise = class extends Promise {};
+      const cache = new (await import('leasekit')).LeaseCache({ ttlMs: 60_000 });
+      const read = () => cache.getMany(['a'], () => new Map([['a', 1]]), { tags: 't' });
+      const failure = await cache.getMany(['b'], () => Promise.reject('no')).catch(String);
+      console.log(JSON.stringify([await read(), await read(), failure]));`;
+    expect(await runModule(app, code)).toBe('[[1],[1],"no"]');
+  });
+
   test('the command prints its help', async () => {
     expect(await run(app, join(app, 'node_modules/.bin/leasekit'), '--help')).toContain('demo');
   });

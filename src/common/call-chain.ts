@@ -1,12 +1,12 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { isThenable } from './thenable.ts';
 
 type Callback<Argument, T> = (argument: Argument) => T | PromiseLike<T>;
 
 /** An ORM's query runs only once its `then` is called, which must happen inside the frame too. */
 function start<Argument, T>(callback: Callback<Argument, T>, argument: Argument): T | Promise<T> {
   const result = callback(argument);
-  const isThenable = typeof (result as PromiseLike<T> | undefined)?.then === 'function';
-  return isThenable ? Promise.resolve(result) : (result as T);
+  return isThenable(result) ? Promise.resolve(result as PromiseLike<T>) : (result as T);
 }
 
 /**

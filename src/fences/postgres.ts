@@ -1,4 +1,5 @@
 import { checkKey, describe } from '../common/checks.ts';
+import { isThenable } from '../common/thenable.ts';
 import { ArgumentError, messageOf, StaleFenceError } from '../errors.ts';
 import { recordName } from '../store/names.ts';
 import { checkFenceValue } from './fence.ts';
@@ -57,7 +58,7 @@ function checkTransaction(tx: unknown): void {
 
 function run(tx: FenceTransaction, sql: string, params: string[]): PromiseLike<unknown> {
   const running = typeof tx === 'function' ? tx(sql, params) : tx.query(sql, params);
-  if (typeof running?.then === 'function') return running;
+  if (isThenable(running)) return running;
   throw new ArgumentError("The function given to checkFence must return the query's promise.");
 }
 

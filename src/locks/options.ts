@@ -1,7 +1,7 @@
 import { hostname } from 'node:os';
 import { checkInteger, checkOptionNames, describe } from '../common/checks.ts';
+import { processWide } from '../common/process-wide.ts';
 import { OptionError, UnsupportedError } from '../errors.ts';
-import type { Store } from '../store/contract.ts';
 import { STORE_OPTION_NAMES, type StoreSettings, storeSettings } from '../store/store-options.ts';
 import { memoryStore } from '../stores/in-process/store.ts';
 import { MAX_POLL_MS } from './queue-rules.ts';
@@ -17,12 +17,10 @@ export interface LockSettings extends StoreSettings {
   readonly owner: string;
 }
 
-/** Shared, so that instances without a store exclude each other. */
-let processStore: Store | undefined;
-
 export function lockSettings(options: LocksOptions): LockSettings {
   checkOptionNames(options, [...STORE_OPTION_NAMES, 'leaseMs', 'waitMs', 'pollMs', 'owner']);
-  const settings = storeSettings(options, () => (processStore ??= memoryStore()));
+  // Shared, so that instances without a store exclude each other.
+  const settings = storeSettings(options, () => processWide('lockStore', memoryStore));
   const { label, refusesLocks } = settings.store;
   if (refusesLocks !== undefined) {
     const message = `The ${label} store cannot hold locks, because ${refusesLocks.replace(/\.$/, '')}.`;

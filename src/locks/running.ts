@@ -1,5 +1,6 @@
 import { CallChain } from '../common/call-chain.ts';
 import { describe } from '../common/checks.ts';
+import { processWide } from '../common/process-wide.ts';
 import { CycleError } from '../errors.ts';
 import type { HeldLease } from './lease.ts';
 import type { LockSettings } from './options.ts';
@@ -12,7 +13,7 @@ interface Frame {
 }
 
 /** One for all instances, since two of them may name the same lock. */
-const chain = new CallChain<Frame>();
+const chain = processWide('lockChain', () => new CallChain<Frame>());
 
 /** Timers and sockets keep the frame they were made in, so a frame counts only while its lease does. */
 function live(innermost: Frame | undefined): Frame | undefined {

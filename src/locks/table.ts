@@ -1,4 +1,5 @@
 import { LRUCache } from 'lru-cache';
+import { processWide } from '../common/process-wide.ts';
 import { randomToken } from '../common/token.ts';
 import { StoreError } from '../errors.ts';
 import { ABSENT, type Seen } from '../store/contract.ts';
@@ -45,7 +46,7 @@ export function isGrant(result: Grant | View): result is Grant {
 const NOTHING: View = { record: undefined, stamp: ABSENT, inherited: false, now: 0, since: 0 };
 
 /** In-process stores keep no released records, which would fill them. These keep their fences rising. */
-const highestLocalFence = { granted: 0, released: 0 };
+const highestLocalFence = processWide('highestLocalFence', () => ({ granted: 0, released: 0 }));
 
 /** Applies the lock rules to the store. Every method rejects if the store fails. */
 export class LockTable {

@@ -1,6 +1,8 @@
 import { checkCallbackOption, checkInteger, describe } from '../common/checks.ts';
+import { processWide } from '../common/process-wide.ts';
 import { type ErrorHandler, Reporter } from '../common/reporter.ts';
 import { type Runtime, runtimeOf } from '../common/runtime.ts';
+import { isThenable } from '../common/thenable.ts';
 import { OptionError } from '../errors.ts';
 import { redisStore } from '../stores/redis/store.ts';
 import type { Store } from './contract.ts';
@@ -52,7 +54,7 @@ export function storeSettings(options: StoreOptions, inProcess: () => Store): St
 }
 
 /** Everything on one client shares a store, and so one subscriber connection. */
-const storesByClient = new WeakMap<object, Store>();
+const storesByClient: WeakMap<object, Store> = processWide('storesByClient', () => new WeakMap());
 
 function chooseStore(options: StoreOptions): Store | undefined {
   const given = (['connection', 'store'] as const).filter((name) => name in options);
@@ -66,7 +68,7 @@ function chooseStore(options: StoreOptions): Store | undefined {
   if (typeof value !== 'object' || value === null) {
     throw new OptionError(name, `is ${describe(value)}. To stay in-process, leave the key out altogether.`);
   }
-  if (value instanceof Promise) throw new OptionError(name, 'is a promise. Await it first.');
+  if (isThenable(value)) throw new OptionError(name, 'is a promise. Await it first.');
   const isStore = typeof (value as Store).swap === 'function' && typeof (value as Store).read === 'function';
   if (name === 'store') {
     if (isStore) return value as Store;

@@ -1,6 +1,7 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { type MeterProvider, metrics, type TracerProvider, trace } from '@opentelemetry/api';
 import { checkOptionNames, describe } from '../common/checks.ts';
+import { processWide } from '../common/process-wide.ts';
 import { OptionError } from '../errors.ts';
 import { metricListeners } from './metrics.ts';
 import { SCOPE } from './names.ts';
@@ -29,7 +30,7 @@ export interface Instrumentation {
 const PROVIDERS = { tracerProvider: 'getTracer', meterProvider: 'getMeter' } as const;
 const SWITCHES = ['spans', 'requireParentSpan', 'includeKeys', 'includeErrorMessages'] as const;
 
-let current: Instrumentation | undefined;
+const installed: { current?: Instrumentation } = processWide('instrumentation', () => ({}));
 
 /**
  * Records spans and metrics for every cache and lock in this process, those that exist already too.
@@ -42,14 +43,14 @@ export function instrument(options: InstrumentOptions = {}): Instrumentation {
     ...metricListeners(() => meterProvider ?? metrics.getMeterProvider()),
     ...(spans && { 'leasekit:start': spanStarter(tracerProvider.getTracer(SCOPE), { ...options }) }),
   }) as [string, (event: unknown) => void][];
-  current?.disable();
+  installed.current?.disable();
   for (const [name, listener] of listeners) subscribe(name, listener);
-  current = {
+  installed.current = {
     disable(): void {
       for (const [name, listener] of listeners.splice(0)) unsubscribe(name, listener);
     },
   };
-  return current;
+  return installed.current;
 }
 
 function checkOptions(options: InstrumentOptions): void {

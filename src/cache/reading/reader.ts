@@ -1,4 +1,5 @@
 import { abortable, onAbort } from '../../common/abort.ts';
+import { isThenable } from '../../common/thenable.ts';
 import { StoreError } from '../../errors.ts';
 import type { Copy } from '../../memory-tier/copies.ts';
 import type { Batch, Reply } from '../../store/batch.ts';
@@ -179,7 +180,7 @@ export class Reader {
           batch.sentAt,
           fetcher,
         );
-        if (answer instanceof Promise) follow(index, answer);
+        if (isThenable(answer)) follow(index, answer as Promise<unknown>);
         else put(index, answer);
       }
     };

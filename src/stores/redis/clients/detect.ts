@@ -1,4 +1,5 @@
 import { describe } from '../../../common/checks.ts';
+import { isThenable } from '../../../common/thenable.ts';
 import { ArgumentError } from '../../../errors.ts';
 import type { Driver } from '../driver.ts';
 import { glideDriver, isGlideClient } from './glide.ts';
@@ -19,7 +20,7 @@ export function driverFor(client: object): Driver {
 function explain(client: unknown): string {
   // A URL may hold a password, so it is not shown.
   if (typeof client === 'string') return 'a string. Create the client yourself and pass it.';
-  if (client instanceof Promise) return 'a promise. Await it first.';
+  if (isThenable(client)) return 'a promise. Await it first.';
   if (typeof (client as { sendCommand?: unknown } | null)?.sendCommand !== 'function') {
     return `${describe(client)}.`;
   }
