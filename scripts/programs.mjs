@@ -13,6 +13,7 @@ export const programs = {
   memcached: { executable: 'memcached', debian: 'memcached' },
   postgres: { executable: 'initdb', debian: 'postgresql' },
   pgbouncer: { executable: 'pgbouncer', debian: 'pgbouncer' },
+  twemproxy: { executable: 'nutcracker', debian: 'nutcracker' },
   chromium: { executable: 'chromium', debian: 'chromium' },
   git: { executable: 'git', debian: 'git' },
   openssl: { executable: 'openssl', debian: 'openssl' },

@@ -1,6 +1,6 @@
 import { type Result, type Swap, UNGUARDED } from '../../store/contract.ts';
 import type { Driver } from './driver.ts';
-import { ENVELOPE_LENGTH } from './envelope.ts';
+import { ENVELOPE_LENGTH, INCARNATION_LENGTH } from './envelope.ts';
 import {
   type ReadCall,
   readOrder,
@@ -56,6 +56,12 @@ export class Records {
     );
     for (const [index, place] of changed.entries()) results[place] = again[index] as Result;
     return results;
+  }
+
+  /** Of the node that runs a script on these names. */
+  async incarnationAt(names: readonly string[]): Promise<string> {
+    const reply = await this.#read.run<Stored[]>(this.#driver, names, ['e']);
+    return (reply.at(-1) as string).slice(0, INCARNATION_LENGTH);
   }
 
   swap(swaps: readonly Swap[], token: string, group?: string, acrossSlots = false): Promise<Result[]> {

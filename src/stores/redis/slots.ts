@@ -1,4 +1,5 @@
 import calculateSlot from 'cluster-key-slot';
+import { messageOf } from '../../errors.ts';
 
 export const SLOT_COUNT = 16_384;
 
@@ -22,4 +23,9 @@ export function shardsIn(nodes: string): SlotRange[][] {
     .map(rangesIn)
     .filter((ranges) => ranges.length > 0)
     .sort((a, b) => (a[0] as SlotRange)[0] - (b[0] as SlotRange)[0]);
+}
+
+/** A cluster refuses a script whose declared keys are in several slots, before it runs. */
+export function isCrossSlot(error: unknown): boolean {
+  return /CROSSSLOT/i.test(messageOf(error));
 }

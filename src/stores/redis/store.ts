@@ -1,13 +1,15 @@
 import { checkOptionNames, describe } from '../../common/checks.ts';
 import { randomToken } from '../../common/token.ts';
-import { messageOf, OptionError } from '../../errors.ts';
+import { OptionError } from '../../errors.ts';
 import type { Bus, Draft, Result, ScanPage, Store, Swap } from '../../store/contract.ts';
 import { RedisBus } from './bus.ts';
 import { driverFor } from './clients/detect.ts';
 import type { Driver } from './driver.ts';
+import { ProxyCheck } from './proxy-check.ts';
 import { Records } from './records.ts';
 import { Router } from './router.ts';
 import { scan } from './scan.ts';
+import { isCrossSlot } from './slots.ts';
 
 /** From this mean size, keeping records out of Lua saves more than a second command costs. */
 const LARGE_CHARACTERS = 2048;
@@ -53,6 +55,7 @@ class RedisStore implements Store {
   readonly #driver: Driver;
   readonly #records: Records;
   readonly #router: Router;
+  readonly #proxyCheck: ProxyCheck;
   /** Also set when a plain client turns out to be talking to a node in cluster mode. */
   #hasSlots: boolean;
 
@@ -62,6 +65,7 @@ class RedisStore implements Store {
     this.minBatch = driver.isCluster ? undefined : 8;
     this.#driver = driver;
     this.#records = new Records(driver, restartProtection);
+    this.#proxyCheck = new ProxyCheck(this.#records);
     // Behind a plain client there may be a proxy, whose shards would not refuse each other's keys.
     this.#router = new Router(driver, crossSlotScripts && driver.isCluster);
     this.#hasSlots = driver.isCluster;
@@ -75,7 +79,7 @@ class RedisStore implements Store {
     }
     const results =
       likelyCharacters < LARGE_CHARACTERS ? records.read(names, call) : records.readLarge(names, call);
-    return results.catch((error) => {
+    return this.#proxyCheck.vouchFor(names[0] as string, results).catch((error) => {
       this.#learnOfSlots(error);
       return this.read(names, create);
     });
@@ -88,7 +92,8 @@ class RedisStore implements Store {
         this.#records.swap(part, token, undefined, acrossSlots);
       return this.#router.send(swaps, (swap) => swap.name, send);
     }
-    return this.#records.swap(swaps, token, group).catch((error) => {
+    const results = this.#records.swap(swaps, token, group);
+    return this.#proxyCheck.vouchFor(swaps[0]?.name as string, results).catch((error) => {
       this.#learnOfSlots(error);
       return this.swap(swaps);
     });
@@ -100,7 +105,7 @@ class RedisStore implements Store {
 
   /** CROSSSLOT comes before a script runs, so the batch can be sent again. Other errors are thrown on. */
   #learnOfSlots(error: unknown): void {
-    if (!/CROSSSLOT/i.test(messageOf(error))) throw error;
+    if (!isCrossSlot(error)) throw error;
     this.#hasSlots = true;
   }
 }

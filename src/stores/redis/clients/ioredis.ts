@@ -8,7 +8,7 @@ export interface IoClient {
   readonly manuallyClosing?: boolean;
   readonly options: { readonly keyPrefix?: string | Buffer; readonly enableAutoPipelining?: boolean };
   call(command: string, args: string[]): Promise<unknown>;
-  sendCommand(command: object): unknown;
+  sendCommand(command: IoCommand): unknown;
   nodes(role: 'master'): IoClient[];
   duplicate(overrides: object): IoClient;
   connect(): Promise<void>;
@@ -17,6 +17,18 @@ export interface IoClient {
   unsubscribe(channel: string): Promise<unknown>;
   on(event: string, listener: (...args: never[]) => void): unknown;
 }
+
+/** What is used of the object that `call` makes. */
+interface IoCommand {
+  toWritable(socket: unknown): string | Buffer;
+  reject(error: Error): void;
+}
+
+type Caller = Pick<IoClient, 'call'>;
+
+/** In UTF-8 it may reach the lowest client-query-buffer-limit, 1 MB. */
+const LARGE_REQUEST_CHARACTERS = 300_000;
+const PING = '*1\r\n$4\r\nPING\r\n';
 
 const LIVE_STATUSES = ['connecting', 'connect', 'ready'];
 
@@ -38,6 +50,9 @@ export function isIoClient(client: Partial<IoClient>): client is IoClient {
 
 export function ioDriver(client: IoClient): Driver {
   const caller = client.isCluster && client.options.enableAutoPipelining ? unpipelined(client) : client;
+  const largeCaller = client.isCluster
+    ? caller
+    : sendingOnce(client, 'a large request, which may exceed client-query-buffer-limit');
   return {
     keyPrefix: prefixText(client.options.keyPrefix),
     isCluster: client.isCluster,
@@ -45,11 +60,17 @@ export function ioDriver(client: IoClient): Driver {
     isClosed: () =>
       client.status === 'end' || (client.manuallyClosing === true && !LIVE_STATUSES.includes(client.status)),
     evaluate(command, script, keys, args, steer) {
-      const sender = steer === undefined ? caller : unpipelined(client, slotOf(steer));
+      const isLarge =
+        args.reduce((characters, { length }) => characters + length, 0) >= LARGE_REQUEST_CHARACTERS;
+      const unsteered = isLarge ? largeCaller : caller;
+      const sender = steer === undefined ? unsteered : unpipelined(client, slotOf(steer));
       return sender.call(command, [script, String(keys.length)].concat(keys, args));
     },
     getAll: client.isCluster ? undefined : (keys) => client.call('mget', [...keys]),
-    sendToPrimary: client.isCluster ? undefined : (command, args) => client.call(command, args),
+    sendToPrimary: client.isCluster
+      ? undefined
+      : (command, args) =>
+          sendingOnce(client, `${command}, which a proxy may not support`).call(command, args),
     createLink: (events) => createLink(client, events),
   };
 }
@@ -58,10 +79,35 @@ export function ioDriver(client: IoClient): Driver {
  * Auto-pipelining picks a cluster node by a command's first argument, which for a script is no key. Without
  * it the node is that of the command's `slot`, which is worked out from its keys unless it is given.
  */
-function unpipelined(client: IoClient, slot?: number): Pick<IoClient, 'call'> {
+function unpipelined(client: IoClient, slot?: number): Caller {
+  return adjusting(client, (command) => Object.assign(command, { slot }));
+}
+
+/**
+ * For commands on which the other side may hang up. The client would resend one after each reconnect, for ever,
+ * and the application's own commands would wait behind it. It cannot be withdrawn, so a PING goes in its place.
+ */
+function sendingOnce(client: IoClient, what: string): Caller {
+  return adjusting(client, (command) => {
+    const { toWritable } = command;
+    let wasSent = false;
+    command.toWritable = (socket) => {
+      if (wasSent) command.reject(new Error(`the connection was closed during ${what}.`));
+      const text = wasSent ? PING : toWritable.call(command, socket);
+      wasSent = true;
+      return text;
+    };
+  });
+}
+
+/** The client's `call` without auto-pipelining, with a look at each command before it is sent. */
+function adjusting(client: IoClient, adjust: (command: IoCommand) => void): Caller {
   const view = {
     options: { ...client.options, enableAutoPipelining: false },
-    sendCommand: (command: object) => client.sendCommand(Object.assign(command, { slot })),
+    sendCommand(command: IoCommand): unknown {
+      adjust(command);
+      return client.sendCommand(command);
+    },
     call: client.call,
   };
   return view;
