@@ -5,14 +5,21 @@ export interface Server {
   readonly walLevel: string;
   readonly isStandby: boolean;
   readonly standbyNames: string;
+  /** From PostgreSQL 18, a publication can send stored generated columns. */
+  readonly sendsGenerated: boolean;
 }
 
 export interface Column {
   readonly name: string;
   readonly type: number;
+  /** The type that a query reports: for a domain, the one beneath it. */
+  readonly baseType: number;
   /** `pg_type.typcategory`. */
   readonly category: string;
-  readonly generated: boolean;
+  /** It is generated, and the log leaves it out. */
+  readonly omitted: boolean;
+  /** It is generated each time it is read. */
+  readonly virtual: boolean;
   /** The log gives its old value. */
   readonly carried: boolean;
 }
@@ -26,10 +33,11 @@ export interface Relation {
   /** `pg_class.relkind`: `r` holds rows, `p` is partitioned. */
   readonly kind: string;
   readonly logged: boolean;
+  readonly hasFullIdentity: boolean;
   /** It must be listed in the publication itself; a partition is covered by its parent. */
   readonly listable: boolean;
   readonly columns: readonly Column[];
-  /** Changes when a column is added, dropped, renamed or rewritten. */
+  /** Changes when a column is added, dropped, renamed or rewritten, an enum is altered or a partition rewritten. */
   readonly revision: string;
 }
 
@@ -38,6 +46,8 @@ export interface Publication {
   readonly revision: string;
   /** It sends every kind of change, under the name of the partition. */
   readonly complete: boolean;
+  /** It could send stored generated columns, and does not. */
+  readonly withholdsGenerated: boolean;
   readonly comment: string | null;
   readonly entries: readonly { readonly id: number; readonly oid: number; readonly filtered: boolean }[];
   /** Every relation whose changes it sends. */
@@ -57,10 +67,12 @@ export interface Slot {
   readonly retainedBytes: number | null;
 }
 
+const SENDS_GENERATED = `current_setting('server_version_num')::int >= 180000`;
+
 export async function readServer(control: Control): Promise<Server> {
   const [server] = await control.rows<Server>(`
     SELECT current_setting('wal_level') AS "walLevel", pg_is_in_recovery() AS "isStandby",
-      current_setting('synchronous_standby_names') AS "standbyNames"`);
+      current_setting('synchronous_standby_names') AS "standbyNames", ${SENDS_GENERATED} AS "sendsGenerated"`);
   return server as Server;
 }
 
@@ -75,6 +87,24 @@ export function spellings(table: string): string[] {
   return [spell(String), spell((part) => part.toLowerCase()), quote(table)].filter((name) => name !== '');
 }
 
+const BASE_TYPE = `
+  WITH RECURSIVE chain AS (
+    SELECT t.oid, t.typbasetype AS base
+    UNION ALL SELECT base, (SELECT typbasetype FROM pg_type WHERE oid = base) FROM chain WHERE base <> 0)
+  SELECT oid FROM chain WHERE base = 0`;
+
+// Renaming a label changes every row that has it, also inside a domain or an array.
+const ENUM_LABELS = `
+  WITH RECURSIVE used AS (
+    SELECT atttypid AS oid FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0
+    UNION SELECT (SELECT greatest(typbasetype, typelem) FROM pg_type WHERE oid = used.oid) FROM used)
+  SELECT json_agg(enumlabel ORDER BY e.oid) FROM used JOIN pg_enum e ON enumtypid = used.oid`;
+
+// Only a relation that is not listed can be set UNLOGGED. Once it is logged again, a new file is the only trace.
+const PARTITION_FILE = 'CASE WHEN relispartition AND NOT root THEN relfilenode END';
+
+// Another session's temporary child table is left out, as it is from the application's queries.
+// Columns are looked up by tree.oid: by c.oid, the planner may describe every relation in the database.
 const RELATIONS = `
   WITH RECURSIVE tree AS (
     SELECT key AS "table", true AS root, (
@@ -83,19 +113,25 @@ const RELATIONS = `
     FROM json_each($1)
     UNION SELECT "table", false, inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid)
   SELECT "table", c.oid::int8, format('%I.%I', nspname, relname) AS "sqlName", relkind AS kind,
-    relpersistence = 'p' AS logged, root OR NOT relispartition AS listable, attributes.*
+    relpersistence = 'p' AS logged, relreplident = 'f' AS "hasFullIdentity",
+    root OR NOT relispartition AS listable, columns,
+    md5(concat_ws(' / ', versions, (${ENUM_LABELS}), ${PARTITION_FILE})) AS revision
   FROM tree JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace
   LEFT JOIN pg_index i ON indrelid = c.oid AND indisvalid AND indimmediate
     AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END,
   LATERAL (
-    SELECT md5(string_agg(a.xmin::text, ' ' ORDER BY attnum)) AS revision,
+    SELECT string_agg(a.xmin::text, ' ' ORDER BY attnum) AS versions,
       coalesce(json_agg(json_build_object(
-        'name', attname, 'type', atttypid::int8, 'category', typcategory, 'generated', attgenerated <> '',
-        'carried', attgenerated = '' AND (relreplident = 'f'
+        'name', attname, 'type', atttypid::int8,
+        'baseType', CASE typtype WHEN 'd' THEN (${BASE_TYPE}) ELSE atttypid END::int8,
+        'category', typcategory, 'omitted', NOT sent, 'virtual', attgenerated = 'v',
+        'carried', sent AND (relreplident = 'f'
           OR coalesce(attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1]), false))
       ) ORDER BY attnum), '[]') AS columns
-    FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid
-    WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) attributes
+    FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid,
+      LATERAL (SELECT attgenerated = '' OR (attgenerated = 's' AND ${SENDS_GENERATED}) AS sent) log
+    WHERE attrelid = tree.oid AND attnum > 0 AND NOT attisdropped) attributes
+  WHERE root OR relpersistence <> 't'
   ORDER BY "table", root DESC, c.oid`;
 
 /** Each table comes before its partitions. A table that does not exist is left out. */
@@ -103,10 +139,11 @@ export function readRelations(control: Control, tables: readonly string[]): Prom
   return control.rows(RELATIONS, JSON.stringify(Object.fromEntries(tables.map((t) => [t, spellings(t)]))));
 }
 
-// Row filters and column lists are read through JSON, because PostgreSQL 14 lacks their columns.
+// What PostgreSQL 14 has no column for is read through JSON.
 const PUBLICATION = `
   SELECT p.oid || ' ' || p.xmin AS revision, obj_description(p.oid, 'pg_publication') AS comment,
     pubinsert AND pubupdate AND pubdelete AND pubtruncate AND NOT pubviaroot AND NOT puballtables AS complete,
+    coalesce(to_json(p) ->> 'pubgencols' = 'n', false) AS "withholdsGenerated",
     ARRAY(
       SELECT json_build_object('id', r.oid::int8, 'oid', prrelid::int8,
         'filtered', coalesce(to_json(r) ->> 'prqual', to_json(r) ->> 'prattrs') IS NOT NULL)

@@ -51,6 +51,8 @@ export async function connect(address: Address, plan: ConnectionPlan): Promise<C
     }
     throw new OptionError('database', `is not a URL or configuration that pg accepts (${code}).`);
   }
+  // Replies are read as text. No configuration can say so, since pg.defaults.binary overrides `false`.
+  Object.assign(client, { binary: false });
   client.on('error', plan.onLost);
   const close = (): void => {
     // A goodbye keeps the server's log quiet, but a silent server would never answer it.
@@ -68,6 +70,7 @@ export async function connect(address: Address, plan: ConnectionPlan): Promise<C
     SET default_transaction_isolation = 'read committed';
     SET synchronous_commit = local;
     SET statement_timeout = 0;
+    SET jit = off;
     SET lock_timeout = ${Math.ceil(plan.lockWaitMs)};
     SET idle_session_timeout = ${timeoutMs};
     SET wal_sender_timeout = ${timeoutMs}`);
@@ -76,6 +79,9 @@ export async function connect(address: Address, plan: ConnectionPlan): Promise<C
 
 export const OBJECT_IN_USE = '55006';
 export const LOCK_NOT_AVAILABLE = '55P03';
+
+/** The server met a byte that has no equivalent in UTF-8. */
+export const isUntranslatable = (error: unknown): boolean => sqlStateOf(error) === '22P05';
 
 /** Gives a driver's error our type and, where the cause is a setting, the fix. */
 export function explain(name: string, error: unknown): LeaseKitError {

@@ -3,6 +3,7 @@ import type { Routes } from './backlog.ts';
 import type { Publication, Relation, Slot } from './catalog.ts';
 import { digest } from './digest.ts';
 import type { Target } from './options.ts';
+import { hasVirtualIdentity } from './refusals.ts';
 
 /** What the permanent slot has been following. It is kept as the publication's comment. */
 export interface Coverage {
@@ -61,6 +62,14 @@ export function unpublished(relations: readonly Relation[], publication: Publica
   const listed = new Set(publication?.entries.map(({ oid }) => oid));
   const missing = relations.filter(({ oid, listable }) => listable && !listed.has(oid));
   return [...new Set(missing.map(({ sqlName }) => sqlName))];
+}
+
+/** What must leave the publication before the application can update and delete again. */
+export function obstructed(relations: readonly Relation[], publication: Publication): string[] {
+  const listed = new Set(publication.entries.map(({ oid }) => oid));
+  const tables = new Set(relations.filter(hasVirtualIdentity).map(({ table }) => table));
+  const leaving = relations.filter(({ oid, table }) => tables.has(table) && listed.has(oid));
+  return [...new Set(leaving.map(({ sqlName }) => sqlName))];
 }
 
 export function routesOf(

@@ -5,6 +5,9 @@ import { messageOf } from '../errors.ts';
 /** Gives the function that turns a type's text into a value. */
 export type Parsers = (type: number) => (text: string) => unknown;
 
+/** Gives the type that queries report for a column's type, if the catalogue listed it when it was last read. */
+export type BaseTypes = (type: number) => number | undefined;
+
 export interface Decoded {
   readonly message: Pgoutput.Message;
   /** Why keys that are made from this message's rows could be wrong. */
@@ -27,15 +30,19 @@ function hasMarkedValue(data: Buffer): boolean {
 export function decoderOver(
   plugin: { parse(data: Buffer): Pgoutput.Message },
   parsers: Parsers,
+  baseTypeOf: BaseTypes,
 ): (data: Buffer) => Decoded {
   let doubt: string | undefined;
 
   // A parser that threw would end the stream, and again at each new start.
-  function guardedParser({ name, typeOid }: Pgoutput.RelationColumn): (text: string) => unknown {
-    const parse = parsers(typeOid);
+  function guardedParser({ name, typeOid, typeSchema }: Pgoutput.RelationColumn): (text: string) => unknown {
     return (text) => {
+      // The log may describe a column before the catalogue is read again, so this is asked for each value.
+      const base = baseTypeOf(typeOid >>> 0);
+      // The log gives an empty schema to a domain over a built-in type.
+      if (base === undefined && typeSchema === '') doubt = `the domain of the column ${name} is not known`;
       try {
-        return parse(text);
+        return parsers(base ?? typeOid)(text);
       } catch (error) {
         doubt = `the type parser of the column ${name} threw "${messageOf(error)}"`;
         return text;

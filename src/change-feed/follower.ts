@@ -1,7 +1,8 @@
 import { onAbort } from '../common/abort.ts';
 import { FeedError } from '../errors.ts';
 import { Backlog, type Batch } from './backlog.ts';
-import { type Relation, readPublication, readRelations } from './catalog.ts';
+import { type Relation, readRelations } from './catalog.ts';
+import { isUntranslatable } from './connection.ts';
 import type { Control } from './control.ts';
 import {
   type Coverage,
@@ -16,8 +17,16 @@ import {
 import { invalidate } from './invalidator.ts';
 import type { Layout } from './layout.ts';
 import type { Settings, Target } from './options.ts';
-import { checkPublication, checkTablesExist, relationProblem } from './refusals.ts';
-import { promote, publish, readPermanentSlot, record, temporarySlotName } from './slots.ts';
+import { checkTablesExist, relationProblem } from './refusals.ts';
+import {
+  dropPermanentSlot,
+  mendPublication,
+  promote,
+  publish,
+  readPermanentSlot,
+  record,
+  temporarySlotName,
+} from './slots.ts';
 import { Stream } from './stream.ts';
 
 const SURVEY_EVERY_MS = 1000;
@@ -43,6 +52,7 @@ export class Follower {
   readonly #backlog = new Backlog(new Map());
   /** Set while the slot is a temporary one. */
   #temporary: string | undefined;
+  #baseTypes: ReadonlyMap<number, number> = new Map();
   #applying: Batch | undefined;
   #wake: (() => void) | undefined;
 
@@ -57,7 +67,8 @@ export class Follower {
 
   /** Resolves when a new follower should look at the slots again, and rejects on a failure. */
   async run(): Promise<void> {
-    const { signal } = this.#post.control;
+    const { control } = this.#post;
+    const { signal } = control;
     const life = this.#life;
     const stopListening = onAbort(signal, () => life.abort(signal.reason));
     onAbort(life.signal, () => this.#wake?.());
@@ -65,6 +76,10 @@ export class Follower {
       signal.throwIfAborted();
       await this.#follow();
     } catch (error) {
+      // Each new stream would end at the same row. Without the slot, the next follower clears and goes on.
+      if (isUntranslatable(life.signal.reason) && !this.#temporary) {
+        await control.exclusively(() => dropPermanentSlot(control));
+      }
       throw life.signal.aborted ? life.signal.reason : error;
     } finally {
       stopListening();
@@ -102,9 +117,10 @@ export class Follower {
       control,
       targets.map(({ table }) => table),
     );
+    const publication = await mendPublication(control, relations);
     checkTablesExist(targets, relations);
-    const publication = await readPublication(control);
-    if (publication) checkPublication(settings.name, publication, relations);
+    const columns = relations.flatMap((relation) => relation.columns);
+    this.#baseTypes = new Map(columns.map(({ type, baseType }) => [type, baseType]));
     this.#backlog.routes = routesOf(targets, relations, publication?.oids ?? []);
     const isPublished = publication && unpublished(relations, publication).length === 0;
     const coverage = isPublished ? coverageOf(layout.id, relations, publication) : undefined;
@@ -114,6 +130,7 @@ export class Follower {
   #listen(stream: Stream, slot: string): Promise<void> {
     const backlog = this.#backlog;
     return stream.start(slot, {
+      baseTypeOf: (type) => this.#baseTypes.get(type),
       accept: (message, doubt) => {
         backlog.accept(message, doubt);
         if (backlog.isFull) stream.pause();

@@ -6,8 +6,8 @@ import { parseCoverage } from './coverage.ts';
 import type { Parsers } from './decoder.ts';
 import { digest } from './digest.ts';
 import type { Settings, Target } from './options.ts';
-import { checkMappers, checkPublication, checkTablesExist, rehearse, relationProblem } from './refusals.ts';
-import { foreignSlot, readPermanentSlot } from './slots.ts';
+import { checkMappers, checkTablesExist, rehearse, relationProblem } from './refusals.ts';
+import { foreignSlot, mendPublication, readPermanentSlot } from './slots.ts';
 
 export interface Layout {
   /** Equal in processes that would invalidate the same things for the same changes. */
@@ -25,13 +25,19 @@ function behaviourOf(target: Target, relation: Relation, parsers: Parsers): stri
   return digest([target.table, relation.sqlName, target.cache.prefix, target.tableTag, names]);
 }
 
-/** Throws a refusal, naming the fix, before anything has been changed. */
+/** Throws a refusal, naming the fix, before anything has been published. */
 export async function settleLayout(settings: Settings, control: Control, parsers: Parsers): Promise<Layout> {
   const { name, targets, version } = settings;
   const relations = await readRelations(
     control,
     targets.map(({ table }) => table),
   );
+  const slot = await readPermanentSlot(control);
+  const publication = await readPublication(control);
+  if (slot && !(slot.fits && parseCoverage(publication?.comment))) throw foreignSlot(name);
+  // Before the refusals, so that a start which fails does not leave writes blocked.
+  await mendPublication(control, relations);
+
   checkTablesExist(targets, relations);
   const problem = relations.map(relationProblem).find(Boolean);
   if (problem) throw problem;
@@ -40,11 +46,6 @@ export async function settleLayout(settings: Settings, control: Control, parsers
     for (const relation of own) if (relation.kind === 'r') checkMappers(target, relation, parsers);
     return behaviourOf(target, own[0] as Relation, parsers);
   });
-
-  const slot = await readPermanentSlot(control);
-  const publication = await readPublication(control);
-  if (publication) checkPublication(name, publication, relations);
-  if (slot && !(slot.fits && parseCoverage(publication?.comment))) throw foreignSlot(name);
 
   const isShared = targets.every(({ cache }) => cache.isShared);
   return { id: digest(isShared ? [version, behaviours.sort()] : randomToken()), isShared };

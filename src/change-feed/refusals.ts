@@ -30,8 +30,23 @@ export function checkTablesExist(targets: readonly Target[], relations: readonly
   throw refusal(`The table ${missing.table} does not exist. ${fix}`, missing.table);
 }
 
+/** No publication can send a virtual column, and PostgreSQL refuses to change a row whose identity is not sent. */
+export function hasVirtualIdentity({ kind, hasFullIdentity, columns }: Relation): boolean {
+  return kind === 'r' && hasFullIdentity && columns.some((column) => column.virtual);
+}
+
+/** How to give a relation a replica identity with more columns, and keep it writable. */
+function widening({ sqlName, columns }: Relation): string {
+  const alter = `ALTER TABLE ${sqlName} REPLICA IDENTITY`;
+  const virtual = columns.find((column) => column.virtual);
+  if (!virtual) return `${alter} FULL`;
+  const why = `A full identity makes updates fail unless the virtual column ${quote(virtual.name)} is made STORED.`;
+  return `${alter} USING INDEX with a unique index of the columns that keys and tags read. ${why}`;
+}
+
 /** Why a relation must not be published, if there is a reason. */
-export function relationProblem({ table, sqlName, kind, logged, columns }: Relation): FeedError | undefined {
+export function relationProblem(relation: Relation): FeedError | undefined {
+  const { table, sqlName, kind, logged, columns } = relation;
   if (kind !== 'r' && kind !== 'p') {
     return refusal(
       `${sqlName} is not a plain table, so the log has no changes for it. Follow tables.`,
@@ -39,8 +54,12 @@ export function relationProblem({ table, sqlName, kind, logged, columns }: Relat
     );
   }
   if (!logged) return refusal(`${sqlName} is not logged. Run: ALTER TABLE ${sqlName} SET LOGGED`, table);
+  if (hasVirtualIdentity(relation)) {
+    const harm = 'has a virtual column in its replica identity, so it cannot be published';
+    return refusal(`${sqlName} ${harm}. Run: ${widening(relation)}`, table);
+  }
   if (kind === 'p' || columns.some((column) => column.carried)) return undefined;
-  const fix = `Add a primary key that is not deferrable, or run: ALTER TABLE ${sqlName} REPLICA IDENTITY FULL`;
+  const fix = `Add a primary key that is not deferrable, or run: ${widening(relation)}`;
   return refusal(`${sqlName} has no replica identity, so publishing it makes updates fail. ${fix}`, table);
 }
 
@@ -59,11 +78,11 @@ export function checkPublication(
 
 const SAMPLES: Record<string, string> = { A: '{}', B: 't', D: '2000-01-01 00:00:00+00' };
 
-function sampleOf({ name, type, category }: Column, parsers: Parsers): unknown {
+function sampleOf({ name, baseType, category }: Column, parsers: Parsers): unknown {
   // A number is valid text for most types. Each column has its own, so the result shows which was read.
   const text = SAMPLES[category] ?? String(Number.parseInt(digest(name).slice(0, 3), 16));
   try {
-    return parsers(type)(text);
+    return parsers(baseType)(text);
   } catch {
     return text;
   }
@@ -77,7 +96,7 @@ export function rehearse(
   parsers: Parsers,
 ): (Attempt & { readonly kind: string })[] {
   const row = Object.fromEntries(columns.map((column) => [column.name, sampleOf(column, parsers)]));
-  const all = relation.columns.filter((column) => !column.generated).map((column) => column.name);
+  const all = relation.columns.filter((column) => !column.omitted).map((column) => column.name);
   return (['keys', 'tags'] as const).flatMap((kind) => {
     const mapper = target[kind];
     return mapper ? [{ kind, ...attempt(mapper, row, all) }] : [];
@@ -100,10 +119,11 @@ export function checkMappers(target: Target, relation: Relation, parsers: Parser
   }
 }
 
-function whyLacking(name: string, { sqlName, columns }: Relation): string {
+function whyLacking(name: string, relation: Relation): string {
+  const { sqlName, columns } = relation;
   const column = columns.find((each) => each.name === name);
   const reads = `the column ${quote(name)}`;
   if (!column) return `${reads}, but ${sqlName} has only ${columns.map((each) => each.name).join(', ')}.`;
-  if (column.generated) return `${reads}, which is generated and not in the log. Use the columns behind it.`;
-  return `${reads}, whose old value the log does not carry. Run: ALTER TABLE ${sqlName} REPLICA IDENTITY FULL`;
+  if (column.omitted) return `${reads}, which is generated and not in the log. Use the columns behind it.`;
+  return `${reads}, whose old value the log does not carry. Run: ${widening(relation)}`;
 }

@@ -2,15 +2,27 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { sqlStateOf } from '../stores/postgres/database.ts';
-import { quote, type Relation, readPublication, readSlots, type Slot } from './catalog.ts';
+import {
+  type Publication,
+  quote,
+  type Relation,
+  readPublication,
+  readServer,
+  readSlots,
+  type Slot,
+} from './catalog.ts';
 import { OBJECT_IN_USE } from './connection.ts';
 import type { Control } from './control.ts';
-import { type Coverage, formatCoverage, parseCoverage, unpublished } from './coverage.ts';
+import { type Coverage, formatCoverage, obstructed, parseCoverage, unpublished } from './coverage.ts';
 import { parseLsn } from './positions.ts';
-import { refusal, relationProblem } from './refusals.ts';
+import { checkPublication, refusal, relationProblem } from './refusals.ts';
 
 const POLL_MS = 15;
 const DROP_WAIT_MS = 2000;
+/** Without it, PostgreSQL 18 refuses to update or delete a row whose identity has a generated column. */
+const SEND_GENERATED = '(publish_generated_columns = stored)';
+
+const only = (tables: readonly string[]): string => tables.map((table) => `ONLY ${table}`).join(', ');
 
 const temporaryPrefix = (name: string, layout: string): string => `${name}_${layout.slice(0, 8)}_`;
 
@@ -36,9 +48,34 @@ export function publish(control: Control, relations: readonly Relation[]): Promi
     if (missing.length === 0) return;
     const problem = relations.map(relationProblem).find(Boolean);
     if (problem) throw problem;
-    const [name, tables] = [quote(control.name), missing.map((table) => `ONLY ${table}`).join(', ')];
+    const [name, tables] = [quote(control.name), only(missing)];
+    const options = (await readServer(control)).sendsGenerated ? `WITH ${SEND_GENERATED}` : '';
     if (publication) await control.run(`ALTER PUBLICATION ${name} ADD TABLE ${tables}`);
-    else await control.run(`CREATE PUBLICATION ${name} FOR TABLE ${tables}`);
+    else await control.run(`CREATE PUBLICATION ${name} FOR TABLE ${tables} ${options}`);
+  });
+}
+
+/**
+ * Gives the publication, checked, and altered if it could block the application's writes. Either alteration
+ * changes its membership, so no slot is trusted across it.
+ */
+export async function mendPublication(
+  control: Control,
+  relations: readonly Relation[],
+): Promise<Publication | undefined> {
+  const found = await readPublication(control);
+  if (!found) return undefined;
+  checkPublication(control.name, found, relations);
+  if (!found.withholdsGenerated && obstructed(relations, found).length === 0) return found;
+  return control.exclusively(async () => {
+    // Another process may have mended it meanwhile.
+    const publication = await readPublication(control);
+    if (!publication) return undefined;
+    const alter = `ALTER PUBLICATION ${quote(control.name)}`;
+    const leaving = obstructed(relations, publication);
+    if (publication.withholdsGenerated) await control.run(`${alter} SET ${SEND_GENERATED}`);
+    if (leaving.length > 0) await control.run(`${alter} DROP TABLE ${only(leaving)}`);
+    return readPublication(control);
   });
 }
 
@@ -48,7 +85,7 @@ export async function record(control: Control, coverage: Coverage): Promise<void
 }
 
 /** Gives `false` if the slot is still in use. */
-async function dropPermanentSlot(control: Control): Promise<boolean> {
+export async function dropPermanentSlot(control: Control): Promise<boolean> {
   const slot = await readPermanentSlot(control);
   if (slot && !slot.fits) throw foreignSlot(control.name);
   try {

@@ -1,10 +1,11 @@
 import type { Client, Connection } from 'pg';
 import type { Pgoutput } from 'pg-logical-replication';
 import { connect, loadDecoder } from './connection.ts';
-import { type Decoded, decoderOver } from './decoder.ts';
+import { type BaseTypes, type Decoded, decoderOver } from './decoder.ts';
 import type { Settings } from './options.ts';
 
 export interface Listener {
+  readonly baseTypeOf: BaseTypes;
   accept(message: Pgoutput.Message, doubt: string | undefined): void;
   heartbeat(position: bigint): void;
 }
@@ -48,6 +49,10 @@ export class Stream {
       signal: life.signal,
       onLost: (error) => life.abort(error),
     });
+    // SQL_ASCII is never converted, only checked, and one byte that is not UTF-8 would end the stream.
+    await client.query(
+      `SELECT set_config('client_encoding', 'SQL_ASCII', false) WHERE getdatabaseencoding() = 'SQL_ASCII'`,
+    );
     return new Stream(client, settings, life);
   }
 
@@ -66,7 +71,7 @@ export class Stream {
   /** Resolves once the server is sending, from where the slot was last acknowledged. */
   async start(slot: string, listener: Listener): Promise<void> {
     const plugin = new (await loadDecoder())({ protoVersion: 1, publicationNames: [this.#settings.name] });
-    const decode = decoderOver(plugin, (type) => this.parserOf(type));
+    const decode = decoderOver(plugin, (type) => this.parserOf(type), listener.baseTypeOf);
     const { signal } = this.#life;
     this.#wire.on('copyData', ({ chunk }: { chunk: Buffer }) => {
       try {

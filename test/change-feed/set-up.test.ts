@@ -36,11 +36,6 @@ describe('refusals name the fix and change nothing', () => {
       (row) => [`${row.price}`],
       /does not carry/,
     ],
-    [
-      'ALTER TABLE items REPLICA IDENTITY FULL, ADD twice int GENERATED ALWAYS AS (2 * id) STORED',
-      (row) => [`${row.twice}`],
-      /generated/,
-    ],
   ])('%s, with keys %s', async (setUp, keys, message) => {
     const { sql, follow, cache, slots } = await openWorld(servers);
     await sql(setUp);

@@ -25,9 +25,9 @@ export function useServers(settings = {}) {
 let count = 0;
 
 /** A database with the table `items`, a cache whose calls are recorded, and feeds that end with the test. */
-export async function openWorld({ postgres, redis }: ReturnType<typeof useServers>) {
+export async function openWorld({ postgres, redis }: ReturnType<typeof useServers>, creation = '') {
   const name = `feed${++count}`;
-  await postgres.query(`CREATE DATABASE ${name}`);
+  await postgres.query(`CREATE DATABASE ${name} ${creation}`);
   const database = { ...postgres.config, database: name };
   const pool = new pg.Pool(database).on('error', () => {});
   const sql = async (text, values?) => [await pool.query(text, values)].flat().at(-1).rows;
@@ -86,8 +86,9 @@ export async function openWorld({ postgres, redis }: ReturnType<typeof useServer
     return [...new Set(cache[method].mock.calls.flat(2))].sort();
   }
 
+  const [{ version }] = await sql("SELECT current_setting('server_version_num')::int / 10000 AS version");
   const tools = { newCache, follow, session, price, dropped, slots, untilIdle };
-  return { name, database, connection, sql, cache, errors, ...tools };
+  return { name, version, database, connection, sql, cache, errors, ...tools };
 }
 
 /** Holds the next call of one of a recorded cache's methods at a gate, before it takes effect. */
