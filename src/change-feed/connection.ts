@@ -1,24 +1,8 @@
 import type { Client } from 'pg';
-import type { PgoutputPlugin } from 'pg-logical-replication';
-import { FeedError, LeaseKitError, messageOf, OptionError, UnsupportedError } from '../errors.ts';
+import { FeedError, LeaseKitError, messageOf, OptionError } from '../errors.ts';
 import { sqlStateOf } from '../stores/postgres/database.ts';
 import type { Address } from './options.ts';
-
-/** Bundlers let a package be missing only if `catch` stands right on its `import()`. */
-function explainMissing(name: string): (cause: unknown) => never {
-  return (cause) => {
-    if (!/MODULE_NOT_FOUND$/.test(String((cause as NodeJS.ErrnoException).code))) throw cause;
-    throw new UnsupportedError(`The change feed needs the package ${name}. Run: npm install ${name}`, {
-      cause,
-    });
-  };
-}
-
-/** Loaded on first use, so that `leasekit/postgres` works without this optional peer. */
-export async function loadDecoder(): Promise<typeof PgoutputPlugin> {
-  return (await import('pg-logical-replication').catch(explainMissing('pg-logical-replication')))
-    .PgoutputPlugin;
-}
+import { loadClient } from './peers.ts';
 
 export interface ConnectionPlan {
   /** The deadline for connecting. The server also ends the session once it has been silent this long. */
@@ -33,7 +17,7 @@ export interface ConnectionPlan {
 }
 
 export async function connect(address: Address, plan: ConnectionPlan): Promise<Client> {
-  const { Client } = await import('pg').catch(explainMissing('pg'));
+  const Client = await loadClient();
   const { timeoutMs, signal } = plan;
   signal.throwIfAborted();
   let client: Client;

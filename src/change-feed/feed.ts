@@ -6,7 +6,7 @@ import { systemRuntime } from '../common/runtime.ts';
 import { ClosedError, FeedError, type LeaseKitError, OptionError } from '../errors.ts';
 import { sqlStateOf } from '../stores/postgres/database.ts';
 import { readServer } from './catalog.ts';
-import { explain, loadDecoder, OBJECT_IN_USE } from './connection.ts';
+import { explain, OBJECT_IN_USE } from './connection.ts';
 import { Control } from './control.ts';
 import { Follower } from './follower.ts';
 import { type Layout, settleLayout } from './layout.ts';
@@ -18,6 +18,7 @@ import {
   type FeedOptions,
   type Settings,
 } from './options.ts';
+import { loadDecoder } from './peers.ts';
 import { checkServer } from './refusals.ts';
 import { announcePresence, catchUp, dropFeed, servingSlot } from './slots.ts';
 import { Stream } from './stream.ts';

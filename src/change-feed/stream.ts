@@ -1,8 +1,9 @@
 import type { Client, Connection } from 'pg';
 import type { Pgoutput } from 'pg-logical-replication';
-import { connect, loadDecoder } from './connection.ts';
+import { connect } from './connection.ts';
 import { type BaseTypes, type Decoded, decoderOver } from './decoder.ts';
 import type { Settings } from './options.ts';
+import { loadDecoder } from './peers.ts';
 
 export interface Listener {
   readonly baseTypeOf: BaseTypes;
