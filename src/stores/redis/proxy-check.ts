@@ -36,17 +36,18 @@ export class ProxyCheck {
   async #run(name: string): Promise<void> {
     // They start with a real name, so that ACL rules allow them.
     const names = Array.from({ length: PROBES }, () => name + randomToken());
-    const answers = await Promise.allSettled(
-      [names, ...names.map((each) => [each])].map((keys) => this.#records.incarnationAt(keys)),
-    );
-    this.#running = undefined;
-    const incarnations = new Set<string>();
-    for (const answer of answers) {
-      if (answer.status === 'fulfilled') incarnations.add(answer.value);
-      else if (isCrossSlot(answer.reason)) break;
-      else throw answer.reason;
+    const together = this.#records.incarnationAt(names);
+    const apart = Promise.all(names.map((each) => this.#records.incarnationAt([each])));
+    // Behind a cluster nothing awaits it.
+    apart.catch(() => {});
+    try {
+      await together;
+      if (new Set(await apart).size > 1) throw new Error(SHARDING_PROXY);
+    } catch (error) {
+      if (!isCrossSlot(error)) throw error;
+    } finally {
+      this.#running = undefined;
     }
-    if (incarnations.size > 1) throw new Error(SHARDING_PROXY);
     this.#hasPassed = true;
   }
 }
