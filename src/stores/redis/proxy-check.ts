@@ -1,9 +1,10 @@
 import { randomToken } from '../../common/token.ts';
-import type { Records } from './records.ts';
+import { INCARNATION_LENGTH } from './envelope.ts';
 import { isCrossSlot } from './slots.ts';
 
 /** The chance that all of them land on one of two shards is 1 in 32,768. */
 const PROBES = 16;
+const INCARNATIONS_REMEMBERED = 64;
 /** A check on a connection that has fallen silent may never end. */
 const SHARE_CHECK_MS = 1000;
 
@@ -11,43 +12,59 @@ const SHARDING_PROXY =
   'a proxy spreads the keys over several servers, but sends a whole script to one of them, so locks and ' +
   'invalidations would miss their records. Use one server, or a Cluster.';
 
+/** Gives the incarnation of the node that runs a script on these names. */
+type Probe = (names: readonly string[]) => Promise<string>;
+
 /**
  * Refuses a proxy such as twemproxy. A cluster, and a proxy that behaves like one, refuses a script whose keys
  * live apart. This kind runs it where its first key lives, and the other keys look absent there.
+ *
+ * A single primary never goes back to an earlier incarnation, so it is never probed.
  */
 export class ProxyCheck {
-  readonly #records: Records;
-  #hasPassed = false;
-  #running: { readonly done: Promise<void>; readonly until: number } | undefined;
+  readonly #probe: Probe;
+  /** The latest comes first. */
+  #incarnations: string[] = [];
+  #isSuspect = false;
+  #isCluster = false;
+  #check: { readonly isRefused: Promise<boolean>; readonly until: number } | undefined;
 
-  constructor(records: Records) {
-    this.#records = records;
+  constructor(probe: Probe) {
+    this.#probe = probe;
   }
 
-  /** Holds back the reply to a request about `name` until the check has passed once. */
-  vouchFor<T>(name: string, reply: Promise<T>): Promise<T> {
-    if (this.#hasPassed) return reply;
+  /** Call it with what the node says of itself in each reply. */
+  notice(origin: string): void {
+    const incarnation = origin.slice(0, INCARNATION_LENGTH);
+    if (incarnation === this.#incarnations[0] || this.#isCluster) return;
+    this.#isSuspect ||= this.#incarnations.includes(incarnation);
+    this.#incarnations = [...new Set([incarnation, ...this.#incarnations])].slice(0, INCARNATIONS_REMEMBERED);
+  }
+
+  /** Sends a request about `name`, unless probes show such a proxy. */
+  guard<T>(name: string, send: () => Promise<T>): Promise<T> {
+    if (!this.#isSuspect) return send();
     const now = performance.now();
-    if (!this.#running || now >= this.#running.until)
-      this.#running = { done: this.#run(name), until: now + SHARE_CHECK_MS };
-    return Promise.all([reply, this.#running.done]).then(([results]) => results);
+    if (!this.#check || now >= this.#check.until)
+      this.#check = { isRefused: this.#findsShards(name), until: now + SHARE_CHECK_MS };
+    const check = this.#check;
+    return check.isRefused.then((isRefused) => {
+      if (isRefused) throw new Error(SHARDING_PROXY);
+      if (this.#check === check) [this.#check, this.#isSuspect] = [undefined, false];
+      return send();
+    });
   }
 
-  async #run(name: string): Promise<void> {
+  /** A probe that fails shows nothing. The next return to an earlier incarnation brings another check. */
+  async #findsShards(name: string): Promise<boolean> {
     // They start with a real name, so that ACL rules allow them.
     const names = Array.from({ length: PROBES }, () => name + randomToken());
-    const together = this.#records.incarnationAt(names);
-    const apart = Promise.all(names.map((each) => this.#records.incarnationAt([each])));
-    // Behind a cluster nothing awaits it.
-    apart.catch(() => {});
     try {
-      await together;
-      if (new Set(await apart).size > 1) throw new Error(SHARDING_PROXY);
+      await this.#probe(names);
+      return new Set(await Promise.all(names.map((each) => this.#probe([each])))).size > 1;
     } catch (error) {
-      if (!isCrossSlot(error)) throw error;
-    } finally {
-      this.#running = undefined;
+      this.#isCluster = isCrossSlot(error);
+      return false;
     }
-    this.#hasPassed = true;
   }
 }

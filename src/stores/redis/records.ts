@@ -18,8 +18,11 @@ export class Records {
   readonly #read: Script;
   readonly #swap: Script;
   readonly #drop: Script;
+  readonly #onOrigin: (origin: string) => void;
 
-  constructor(driver: Driver, restartProtection: boolean) {
+  /** `onOrigin` is told what the node says of itself in each reply. */
+  constructor(driver: Driver, restartProtection: boolean, onOrigin: (origin: string) => void) {
+    this.#onOrigin = onOrigin;
     this.#driver = driver;
     this.#read = primaryScript(READ, restartProtection);
     this.#swap = primaryScript(SWAP, restartProtection);
@@ -28,7 +31,7 @@ export class Records {
 
   read(names: readonly string[], call: ReadCall, acrossSlots = false): Promise<Result[]> {
     const replied = this.#run<Stored[]>(this.#read, names, [readOrder('w', call)], acrossSlots);
-    return replied.then((reply) => readResults(reply, call));
+    return replied.then((reply) => this.#readResults(reply, call));
   }
 
   /**
@@ -48,7 +51,7 @@ export class Records {
       if (envelope.length >= ENVELOPE_LENGTH && record?.startsWith(envelope)) reply[place] = record;
       else changed.push(place);
     });
-    const results = readResults(reply, call);
+    const results = this.#readResults(reply, call);
     if (changed.length === 0) return results;
     const again = await this.read(
       changed.map((place) => names[place] as string),
@@ -70,7 +73,15 @@ export class Records {
     const replied = swaps.every(({ expected, draft }) => expected === UNGUARDED && !draft)
       ? this.#run<string[]>(this.#drop, keys, [String(swaps.length)], acrossSlots)
       : this.#run<string[]>(this.#swap, keys, swapArguments(swaps, token), acrossSlots);
-    return replied.then((reply) => swapResults(reply, swaps, token));
+    return replied.then((reply) => {
+      this.#onOrigin(reply[0] as string);
+      return swapResults(reply, swaps, token);
+    });
+  }
+
+  #readResults(reply: Stored[], call: ReadCall): Result[] {
+    this.#onOrigin(reply.at(-1) as string);
+    return readResults(reply, call);
   }
 
   #run<Reply>(script: Script, keys: readonly string[], args: string[], acrossSlots: boolean): Promise<Reply> {

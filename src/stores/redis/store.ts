@@ -64,8 +64,10 @@ class RedisStore implements Store {
     // On a cluster a batch is already split, by node.
     this.minBatch = driver.isCluster ? undefined : 8;
     this.#driver = driver;
-    this.#records = new Records(driver, restartProtection);
-    this.#proxyCheck = new ProxyCheck(this.#records);
+    this.#records = new Records(driver, restartProtection, (origin) => {
+      if (!this.#hasSlots) this.#proxyCheck.notice(origin);
+    });
+    this.#proxyCheck = new ProxyCheck((names) => this.#records.incarnationAt(names));
     // Behind a plain client there may be a proxy, whose shards would not refuse each other's keys.
     this.#router = new Router(driver, crossSlotScripts && driver.isCluster);
     this.#hasSlots = driver.isCluster;
@@ -77,9 +79,9 @@ class RedisStore implements Store {
     if (this.#hasSlots) {
       return this.#router.send(names, String, (part, acrossSlots) => records.read(part, call, acrossSlots));
     }
-    const results =
+    const send = (): Promise<Result[]> =>
       likelyCharacters < LARGE_CHARACTERS ? records.read(names, call) : records.readLarge(names, call);
-    return this.#proxyCheck.vouchFor(names[0] as string, results).catch((error) => {
+    return this.#proxyCheck.guard(names[0] as string, send).catch((error) => {
       this.#learnOfSlots(error);
       return this.read(names, create);
     });
@@ -92,8 +94,8 @@ class RedisStore implements Store {
         this.#records.swap(part, token, undefined, acrossSlots);
       return this.#router.send(swaps, (swap) => swap.name, send);
     }
-    const results = this.#records.swap(swaps, token, group);
-    return this.#proxyCheck.vouchFor(swaps[0]?.name as string, results).catch((error) => {
+    const send = (): Promise<Result[]> => this.#records.swap(swaps, token, group);
+    return this.#proxyCheck.guard(swaps[0]?.name as string, send).catch((error) => {
       this.#learnOfSlots(error);
       return this.swap(swaps);
     });

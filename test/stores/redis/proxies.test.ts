@@ -1,11 +1,11 @@
 import { Redis } from 'ioredis';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { ABSENT, Locks, redisStore } from '../../../src/index.ts';
+import { Locks, redisStore } from '../../../src/index.ts';
 import { startCluster } from '../../support/redis-cluster.ts';
 import { startRedis } from '../../support/redis-server.ts';
 import { uniquePrefix } from '../../support/stores.ts';
 import { startTwemproxy } from '../../support/twemproxy-server.ts';
-import { dataOf, draft, numbered, open, put, started, useServer } from './setups.ts';
+import { dataOf, numbered, open, put, started, useServer } from './setups.ts';
 
 function connect({ host, port }, options = {}) {
   const plain = { enableReadyCheck: false, protocol: 2, disableClientInfo: true };
@@ -19,12 +19,16 @@ describe('twemproxy', () => {
   const proxyOver = (count) => started(startTwemproxy(servers.slice(0, count).map((server) => server())));
 
   // Locks that were taken one by one looked free to a batch.
-  test('over several servers it is refused, at every call', async () => {
+  test('over several servers it is refused, once they have answered in turn', async () => {
     const store = redisStore(connect(await proxyOver(3)));
     const locks = new Locks({ store, prefix: uniquePrefix(), storeTimeoutMs: 10_000 });
     onTestFinished(() => locks.close());
-    for (const call of ['tryAcquire', 'holder', 'tryAcquire'])
-      await expect(locks[call]('a')).rejects.toThrow('a proxy spreads the keys');
+    const askInTurn = async () => {
+      for (const name of numbered('lock', 100)) await locks.holder(name);
+    };
+    await expect(askInTurn()).rejects.toThrow('a proxy spreads the keys');
+    for (const call of ['tryAcquire', 'holder'])
+      await expect(locks[call]('a')).rejects.toThrow('a proxy spreads');
   });
 
   test.each([
@@ -39,18 +43,41 @@ describe('twemproxy', () => {
 
   test('a scan, on which it hangs up, leaves the client usable', async () => {
     const client = connect(await proxyOver(1));
-    await expect(redisStore(client).scan('a', undefined)).rejects.toThrow('closed during SCAN');
+    await expect(redisStore(client).scan('a', undefined)).rejects.toThrow('closed twice during SCAN');
     expect(await client.get(uniquePrefix())).toBeNull();
   });
 });
 
-test("a plain client's first write to a node in cluster mode is known as its own", async () => {
-  const cluster = await started(startCluster({ primaries: 1 }));
-  const store = redisStore(connect(cluster.primaries[0]));
-  expect(await store.swap([{ name: 'a', expected: ABSENT, draft: draft('x') }])).toMatchObject([
-    { wrote: true },
-  ]);
-  expect(dataOf(await store.read(['a', 'b']))).toEqual(['x', undefined]);
+describe('replies that go back to an earlier server', () => {
+  /** A store whose requests go wherever `route.to` says. */
+  function rerouted(...targets) {
+    const clients = targets.map((target) => connect(target));
+    const route = { to: 0, requests: 0 };
+    const call = (...args) => {
+      route.requests++;
+      return clients[route.to].call(...args);
+    };
+    return { route, store: redisStore(Object.assign(Object.create(clients[0]), { call })) };
+  }
+
+  async function visit({ route, store }, ...stops) {
+    for (route.to of stops) await store.read(['a']);
+    expect(await store.swap([put('a', 'x')])).toMatchObject([{ wrote: true }]);
+    route.requests = 0;
+    await store.read(['a']);
+    expect(route.requests).toBe(1);
+  }
+
+  test('as in a failover, fail no call, and the probing ends', async () => {
+    await visit(rerouted(await started(startRedis()), await started(startRedis())), 0, 1, 0, 1);
+  });
+
+  test('behind a cluster, fail no call either', async () => {
+    const start = async () => (await started(startCluster({ primaries: 1 }))).primaries[0];
+    const setUp = rerouted(...(await Promise.all([start(), start()])));
+    await visit(setUp, 0, 1, 0);
+    await visit(setUp, 1, 0, 1);
+  });
 });
 
 test.each(['ioredis', 'iovalkey'])('%s does not keep resending a request that is too large', async (name) => {

@@ -52,7 +52,7 @@ export function ioDriver(client: IoClient): Driver {
   const caller = client.isCluster && client.options.enableAutoPipelining ? unpipelined(client) : client;
   const largeCaller = client.isCluster
     ? caller
-    : sendingOnce(client, 'a large request, which may exceed client-query-buffer-limit');
+    : resendingOnce(client, 'a large request, which may exceed client-query-buffer-limit');
   return {
     keyPrefix: prefixText(client.options.keyPrefix),
     isCluster: client.isCluster,
@@ -70,7 +70,7 @@ export function ioDriver(client: IoClient): Driver {
     sendToPrimary: client.isCluster
       ? undefined
       : (command, args) =>
-          sendingOnce(client, `${command}, which a proxy may not support`).call(command, args),
+          resendingOnce(client, `${command}, which a proxy may not support`).call(command, args),
     createLink: (events) => createLink(client, events),
   };
 }
@@ -87,15 +87,14 @@ function unpipelined(client: IoClient, slot?: number): Caller {
  * For commands on which the other side may hang up. The client would resend one after each reconnect, for ever,
  * and the application's own commands would wait behind it. It cannot be withdrawn, so a PING goes in its place.
  */
-function sendingOnce(client: IoClient, what: string): Caller {
+function resendingOnce(client: IoClient, what: string): Caller {
   return adjusting(client, (command) => {
     const { toWritable } = command;
-    let wasSent = false;
+    let sends = 0;
     command.toWritable = (socket) => {
-      if (wasSent) command.reject(new Error(`the connection was closed during ${what}.`));
-      const text = wasSent ? PING : toWritable.call(command, socket);
-      wasSent = true;
-      return text;
+      if (++sends <= 2) return toWritable.call(command, socket);
+      command.reject(new Error(`the connection was closed twice during ${what}.`));
+      return PING;
     };
   });
 }
