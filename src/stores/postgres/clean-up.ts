@@ -3,7 +3,6 @@ import { type Database, sqlStateOf } from './database.ts';
 import { CLEAN_UP, ROWS_PER_CLEAN_UP } from './statements.ts';
 
 const INTERVAL_MS = 5000;
-/** One batch of writes adds no more rows than this. */
 const FEWEST_ROWS = 128;
 const CANCELLED = '57014';
 const INSUFFICIENT_PRIVILEGE = '42501';
@@ -30,7 +29,7 @@ export class CleanUp {
     try {
       const [row] = await this.#database.run(CLEAN_UP, rows);
       if (Number(row?.[0]) === rows) this.#dueAt = Number.NEGATIVE_INFINITY;
-      else this.#rows = ROWS_PER_CLEAN_UP;
+      this.#rows = Math.min(2 * rows, ROWS_PER_CLEAN_UP);
     } catch (error) {
       const state = sqlStateOf(error);
       // Fewer rows may fit within statement_timeout.

@@ -218,7 +218,7 @@ test('a standby is refused, even where it has no row, until it is promoted', asy
 }, 60_000);
 
 describe('the clean-up', () => {
-  test('takes fewer rows at a time if statement_timeout cancels it', async () => {
+  test('takes fewer rows at a time if statement_timeout cancels it, and more again afterwards', async () => {
     // Deleting more than 200 rows at once outlasts any timeout.
     await server.query(`
       CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS
@@ -226,12 +226,19 @@ describe('the clean-up', () => {
       CREATE TRIGGER stall AFTER DELETE ON leasekit_records REFERENCING OLD TABLE AS gone EXECUTE FUNCTION stall()`);
     onTestFinished(async () => void (await server.query('DROP FUNCTION stall CASCADE')));
     await plantRows('slow', 400, '-1 hour');
-    const store = open({ statement_timeout: 300 });
+    const pool = connect({ statement_timeout: 300 });
+    const sizes = [];
+    const store = postgresStore({
+      query(config) {
+        if (config.text === CLEAN_UP) sizes.push(Number(config.values[0]));
+        return pool.query(config);
+      },
+    });
     await until(
       'the rows to go',
       async () => (await put(store, 'trigger', draft('x'))) && !(await countLike('slow%')),
     );
-    expect(await countLike('slow%')).toBe(0);
+    expect(sizes.slice(0, 5)).toEqual([5000, 1250, 312, 128, 256]);
   });
 
   test('removes a bounded number of expired rows after a write, and goes on with later writes', async () => {
