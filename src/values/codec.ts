@@ -110,12 +110,14 @@ function escapeLoneSurrogates(json: string): string {
   return json.replace(/[\ud800-\udfff]/gu, (lone) => `\\u${lone.charCodeAt(0).toString(16)}`);
 }
 
+const isField = Object.prototype.propertyIsEnumerable;
+
 type Fields = [hasPrototype: boolean, entries: [string, unknown][]];
 
 /** devalue refuses a field named `__proto__`, which any JSON may have, and an object's own way to print. */
 function reduceFields(value: unknown): Fields | undefined {
   if (typeof value !== 'object' || value === null) return undefined;
-  if (!Object.hasOwn(value, '__proto__') && !Object.hasOwn(value, inspect.custom)) return undefined;
+  if (!isField.call(value, '__proto__') && !isField.call(value, inspect.custom)) return undefined;
   if (Object.prototype.toString.call(value) !== '[object Object]') return undefined;
   return [Object.getPrototypeOf(value) !== null, Object.entries(value)];
 }

@@ -104,6 +104,11 @@ describe('comes back unchanged', () => {
     },
   );
 
+  test('a hidden way to print leaves the stored form as it is', () => {
+    const row = Object.defineProperty({ id: 1n }, inspect.custom, { value: () => 'row' });
+    expect(codec.encode(row, 'k')).toBe(codec.encode({ id: 1n }, 'k'));
+  });
+
   test.each([null, new Date(0), 1n])('a row with %s, less its own way to print', (field) => {
     deepStrictEqual(roundTrip([{ field, [inspect.custom]: () => 'row' }]), [{ field }]);
   });
