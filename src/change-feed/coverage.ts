@@ -68,7 +68,11 @@ export function unpublished(relations: readonly Relation[], publication: Publica
 export function obstructed(relations: readonly Relation[], publication: Publication): string[] {
   const listed = new Set(publication.entries.map(({ oid }) => oid));
   const tables = new Set(relations.filter(hasVirtualIdentity).map(({ table }) => table));
-  const leaving = relations.filter(({ oid, table }) => tables.has(table) && listed.has(oid));
+  // A partition leaves with its parent. A child by inheritance leaves alone: another layout may follow the rest.
+  const leaving = relations.filter(
+    (each) =>
+      listed.has(each.oid) && (hasVirtualIdentity(each) || (each.kind === 'p' && tables.has(each.table))),
+  );
   return [...new Set(leaving.map(({ sqlName }) => sqlName))];
 }
 

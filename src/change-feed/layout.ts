@@ -34,9 +34,10 @@ export async function settleLayout(settings: Settings, control: Control, parsers
   );
   const slot = await readPermanentSlot(control);
   const publication = await readPublication(control);
-  if (slot && !(slot.fits && parseCoverage(publication?.comment))) throw foreignSlot(name);
+  const isOurs = parseCoverage(publication?.comment) !== undefined;
+  if (slot && !(slot.fits && isOurs)) throw foreignSlot(name);
   // Before the refusals, so that a start which fails does not leave writes blocked.
-  await mendPublication(control, relations);
+  if (isOurs) await mendPublication(control, relations);
 
   checkTablesExist(targets, relations);
   const problem = relations.map(relationProblem).find(Boolean);

@@ -44,6 +44,15 @@ describe('a stored column blocks no write', () => {
   });
 });
 
+test("a refused start leaves somebody else's publication as it is", async () => {
+  const { sql, follow, cache, name } = await openWorld(servers);
+  await sql(`CREATE PUBLICATION ${name} FOR TABLE items`);
+  const before = await sql('SELECT * FROM pg_publication');
+  const tables = { itmes: { cache, keys: (row) => [`${row.id}`] } };
+  await expect(follow({ tables })).rejects.toMatchObject(refused(/does not exist/));
+  expect(await sql('SELECT * FROM pg_publication')).toEqual(before);
+});
+
 test('a stored column gives keys from PostgreSQL 18, and is refused before', async () => {
   const { sql, follow, dropped, cache, version } = await openWorld(servers);
   await sql(`${addTwice('STORED')}; ${FULL}`);
@@ -115,6 +124,11 @@ describe('decisions about a virtual column', () => {
     const target = { table: 'items', keys: (row) => [`${row.id}`] };
     expect(relationProblem(keyless).message).toMatch(/REPLICA IDENTITY USING INDEX/);
     expect(() => checkMappers(target, keyless, () => String)).toThrow(/REPLICA IDENTITY USING INDEX/);
+  });
+
+  test('a child by inheritance leaves the publication alone', () => {
+    const relations = [table, { ...table, oid: 2, sqlName: 'child', hasFullIdentity: true }];
+    expect(obstructed(relations, { entries: [{ oid: 1 }, { oid: 2 }] })).toEqual(['child']);
   });
 
   test("a partition's listed parent leaves the publication, and no other table does", () => {
