@@ -26,7 +26,6 @@ export class ProxyCheck {
   /** The latest comes first. */
   #incarnations: string[] = [];
   #isSuspect = false;
-  #isCluster = false;
   #check: { readonly isRefused: Promise<boolean>; readonly until: number } | undefined;
 
   constructor(probe: Probe) {
@@ -36,12 +35,12 @@ export class ProxyCheck {
   /** Call it with what the node says of itself in each reply. */
   notice(origin: string): void {
     const incarnation = origin.slice(0, INCARNATION_LENGTH);
-    if (incarnation === this.#incarnations[0] || this.#isCluster) return;
+    if (incarnation === this.#incarnations[0]) return;
     this.#isSuspect ||= this.#incarnations.includes(incarnation);
     this.#incarnations = [...new Set([incarnation, ...this.#incarnations])].slice(0, INCARNATIONS_REMEMBERED);
   }
 
-  /** Sends a request about `name`, unless probes show such a proxy. */
+  /** Sends a request about `name`, unless probes show such a proxy. A cluster's CROSSSLOT passes through. */
   guard<T>(name: string, send: () => Promise<T>): Promise<T> {
     if (!this.#isSuspect) return send();
     const now = performance.now();
@@ -55,7 +54,6 @@ export class ProxyCheck {
     });
   }
 
-  /** A probe that fails shows nothing. The next return to an earlier incarnation brings another check. */
   async #findsShards(name: string): Promise<boolean> {
     // They start with a real name, so that ACL rules allow them.
     const names = Array.from({ length: PROBES }, () => name + randomToken());
@@ -63,7 +61,8 @@ export class ProxyCheck {
       await this.#probe(names);
       return new Set(await Promise.all(names.map((each) => this.#probe([each])))).size > 1;
     } catch (error) {
-      this.#isCluster = isCrossSlot(error);
+      if (isCrossSlot(error)) throw error;
+      // Any other failure shows nothing. The next return to an earlier incarnation brings another check.
       return false;
     }
   }
