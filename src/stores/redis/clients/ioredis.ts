@@ -50,9 +50,11 @@ export function isIoClient(client: Partial<IoClient>): client is IoClient {
 
 export function ioDriver(client: IoClient): Driver {
   const caller = client.isCluster && client.options.enableAutoPipelining ? unpipelined(client) : client;
-  const largeCaller = client.isCluster
-    ? caller
-    : resendingOnce(client, 'a large request, which may exceed client-query-buffer-limit');
+  const callerFor = (args: readonly string[], steer: string | undefined): Caller => {
+    if (steer !== undefined) return unpipelined(client, slotOf(steer));
+    if (client.isCluster || !isLarge(args)) return caller;
+    return resendingOnce(client, 'a large request, which may exceed client-query-buffer-limit');
+  };
   return {
     keyPrefix: prefixText(client.options.keyPrefix),
     isCluster: client.isCluster,
@@ -60,11 +62,7 @@ export function ioDriver(client: IoClient): Driver {
     isClosed: () =>
       client.status === 'end' || (client.manuallyClosing === true && !LIVE_STATUSES.includes(client.status)),
     evaluate(command, script, keys, args, steer) {
-      const isLarge =
-        args.reduce((characters, { length }) => characters + length, 0) >= LARGE_REQUEST_CHARACTERS;
-      const unsteered = isLarge ? largeCaller : caller;
-      const sender = steer === undefined ? unsteered : unpipelined(client, slotOf(steer));
-      return sender.call(command, [script, String(keys.length)].concat(keys, args));
+      return callerFor(args, steer).call(command, [script, String(keys.length)].concat(keys, args));
     },
     getAll: client.isCluster ? undefined : (keys) => client.call('mget', [...keys]),
     sendToPrimary: client.isCluster
@@ -73,6 +71,10 @@ export function ioDriver(client: IoClient): Driver {
           resendingOnce(client, `${command}, which a proxy may not support`).call(command, args),
     createLink: (events) => createLink(client, events),
   };
+}
+
+function isLarge(args: readonly string[]): boolean {
+  return args.reduce((characters, { length }) => characters + length, 0) >= LARGE_REQUEST_CHARACTERS;
 }
 
 /**
