@@ -1,7 +1,7 @@
 import { onAbort } from '../common/abort.ts';
 import { FeedError } from '../errors.ts';
 import { Backlog, type Batch } from './backlog.ts';
-import { type Relation, readRelations } from './catalog.ts';
+import { type Relation, readPublication, readRelations } from './catalog.ts';
 import { isUntranslatable } from './connection.ts';
 import type { Control } from './control.ts';
 import {
@@ -17,7 +17,7 @@ import {
 import { invalidate } from './invalidator.ts';
 import type { Layout } from './layout.ts';
 import type { Settings, Target } from './options.ts';
-import { checkTablesExist, relationProblem } from './refusals.ts';
+import { checkPublication, checkTablesExist, relationProblem } from './refusals.ts';
 import {
   dropPermanentSlot,
   mendPublication,
@@ -117,7 +117,9 @@ export class Follower {
       control,
       targets.map(({ table }) => table),
     );
-    const publication = await mendPublication(control, relations);
+    const found = await readPublication(control);
+    if (found) checkPublication(settings.name, found, relations);
+    const publication = found && (await mendPublication(control, relations, found));
     checkTablesExist(targets, relations);
     const columns = relations.flatMap((relation) => relation.columns);
     this.#baseTypes = new Map(columns.map(({ type, baseType }) => [type, baseType]));

@@ -6,7 +6,7 @@ import { parseCoverage } from './coverage.ts';
 import type { Parsers } from './decoder.ts';
 import { digest } from './digest.ts';
 import type { Settings, Target } from './options.ts';
-import { checkMappers, checkTablesExist, rehearse, relationProblem } from './refusals.ts';
+import { checkMappers, checkPublication, checkTablesExist, rehearse, relationProblem } from './refusals.ts';
 import { foreignSlot, mendPublication, readPermanentSlot } from './slots.ts';
 
 export interface Layout {
@@ -36,8 +36,9 @@ export async function settleLayout(settings: Settings, control: Control, parsers
   const publication = await readPublication(control);
   const isOurs = parseCoverage(publication?.comment) !== undefined;
   if (slot && !(slot.fits && isOurs)) throw foreignSlot(name);
-  // Before the refusals, so that a start which fails does not leave writes blocked.
-  if (isOurs) await mendPublication(control, relations);
+  if (publication) checkPublication(name, publication, relations);
+  // Before the other refusals, so that a start which fails does not leave writes blocked.
+  if (publication && isOurs) await mendPublication(control, relations, publication);
 
   checkTablesExist(targets, relations);
   const problem = relations.map(relationProblem).find(Boolean);

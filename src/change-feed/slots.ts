@@ -15,7 +15,7 @@ import { OBJECT_IN_USE } from './connection.ts';
 import type { Control } from './control.ts';
 import { type Coverage, formatCoverage, obstructed, parseCoverage, unpublished } from './coverage.ts';
 import { parseLsn } from './positions.ts';
-import { checkPublication, refusal, relationProblem } from './refusals.ts';
+import { refusal, relationProblem } from './refusals.ts';
 
 const POLL_MS = 15;
 const DROP_WAIT_MS = 2000;
@@ -49,23 +49,24 @@ export function publish(control: Control, relations: readonly Relation[]): Promi
     const problem = relations.map(relationProblem).find(Boolean);
     if (problem) throw problem;
     const [name, tables] = [quote(control.name), only(missing)];
+    if (publication) {
+      await control.run(`ALTER PUBLICATION ${name} ADD TABLE ${tables}`);
+      return;
+    }
     const options = (await readServer(control)).sendsGenerated ? `WITH ${SEND_GENERATED}` : '';
-    if (publication) await control.run(`ALTER PUBLICATION ${name} ADD TABLE ${tables}`);
-    else await control.run(`CREATE PUBLICATION ${name} FOR TABLE ${tables} ${options}`);
+    await control.run(`CREATE PUBLICATION ${name} FOR TABLE ${tables} ${options}`);
   });
 }
 
 /**
- * Gives the publication, checked, and altered if it could block the application's writes. Either alteration
+ * Gives the publication that was `found`, altered if it could block the application's writes. Either alteration
  * changes its membership, so no slot is trusted across it.
  */
 export async function mendPublication(
   control: Control,
   relations: readonly Relation[],
+  found: Publication,
 ): Promise<Publication | undefined> {
-  const found = await readPublication(control);
-  if (!found) return undefined;
-  checkPublication(control.name, found, relations);
   if (!found.withholdsGenerated && obstructed(relations, found).length === 0) return found;
   return control.exclusively(async () => {
     // Another process may have mended it meanwhile.
