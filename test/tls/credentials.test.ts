@@ -23,7 +23,6 @@ async function startTokens() {
   let current = await issue();
   const tokens = {
     listeners,
-    errors: [],
     beforeAnswer: async () => {},
     async: { type: 'async-credentials-provider', credentials: async () => current },
     streaming: {
@@ -33,7 +32,7 @@ async function startTokens() {
         await tokens.beforeAnswer();
         return [current, { dispose: () => listeners.delete(listener) }];
       },
-      onReAuthenticationError: (error) => tokens.errors.push(error),
+      onReAuthenticationError() {},
     },
     async rotate() {
       const old = current;
