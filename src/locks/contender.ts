@@ -11,13 +11,15 @@ import { FRESH_MS } from './queue-rules.ts';
 import { type LockRequest, throwIfCancelled } from './request.ts';
 import { isGrant, type View } from './table.ts';
 import { Turns } from './turns.ts';
-import { Waiter } from './waiter.ts';
+import { type Arrival, Waiter } from './waiter.ts';
 
 /** A lock that this instance holds only briefly passes to its next caller without the store's queue. */
 const OWN_HOLDER_WAIT_MS = 5;
 /** A cancelled call gets this long to leave the queue first, so that its caller finds nothing reserved. */
 const CANCEL_GRACE_MS = 25;
 const MAX_LATE_GRANTS = 3;
+/** A call that will not wait has no use for its time of arrival. */
+const PASSING_BY: Arrival = { startedAt: 0, linedUpMs: 0 };
 
 /** Gets leases for one instance. */
 export class Contender {
@@ -45,7 +47,10 @@ export class Contender {
   async #tryAcquire(request: LockRequest): Promise<HeldLease | undefined> {
     throwIfCancelled(this.#context, request);
     if (this.#keeper.leaseOn(request.name)?.remainingMs) return undefined;
-    const result = await this.#cancellable(this.#contend({ ...request, waitMs: 0 }, 0), request.signal);
+    const result = await this.#cancellable(
+      this.#contend({ ...request, waitMs: 0 }, PASSING_BY),
+      request.signal,
+    );
     return 'stamp' in result ? undefined : result;
   }
 
@@ -58,16 +63,19 @@ export class Contender {
 
   async #acquire(request: LockRequest): Promise<HeldLease> {
     const { name, waitMs, signal } = request;
-    const startedAt = this.#context.settings.runtime.monotonic();
+    const { runtime } = this.#context.settings;
+    const startedAt = runtime.monotonic();
     throwIfCancelled(this.#context, request);
-    if (!this.#turns.take(name) && !(await this.#turns.wait(name, waitMs, signal))) {
+    const isFirst = this.#turns.take(name);
+    if (!isFirst && !(await this.#turns.wait(name, waitMs, signal))) {
       throwIfCancelled(this.#context, request);
       throw this.#busy(request, undefined);
     }
     try {
+      const linedUpMs = isFirst ? 0 : runtime.monotonic() - startedAt;
       const own = this.#keeper.leaseOn(name);
       if (own && waitMs > 0) await own.freedWithin(OWN_HOLDER_WAIT_MS);
-      const result = await this.#contend(request, startedAt);
+      const result = await this.#contend(request, { startedAt, linedUpMs });
       if ('stamp' in result) throw this.#busy(request, result);
       return result;
     } finally {
@@ -76,7 +84,7 @@ export class Contender {
   }
 
   /** Gives a valid lease, or what stood in the way. */
-  async #contend(request: LockRequest, startedAt: number): Promise<HeldLease | View> {
+  async #contend(request: LockRequest, arrival: Arrival): Promise<HeldLease | View> {
     const context = this.#context;
     const { table } = this.#keeper;
     throwIfCancelled(context, request);
@@ -85,7 +93,7 @@ export class Contender {
       for (let attempt = 1; ; attempt++) {
         const known = request.waitMs > FRESH_MS ? table.justReserved(request.name) : undefined;
         let result = await table.take(request.name, request.leaseMs, known);
-        if (!isGrant(result)) result = await new Waiter(context, table, request, startedAt).wait(result);
+        if (!isGrant(result)) result = await new Waiter(context, table, request, arrival).wait(result);
         if (!isGrant(result)) return result;
         const lease = this.#keeper.adopt(result);
         if (!lease.loss && !request.signal?.aborted && !context.closed) return lease;

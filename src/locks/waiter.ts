@@ -7,20 +7,26 @@ import { pollDelayMs } from './queue-rules.ts';
 import { type LockRequest, throwIfCancelled } from './request.ts';
 import { type Grant, isGrant, type LockTable, type View } from './table.ts';
 
+/** When a call began, and how long it then stood behind other callers of its own instance. */
+export interface Arrival {
+  readonly startedAt: number;
+  readonly linedUpMs: number;
+}
+
 /** One call that found the lock taken. */
 export class Waiter {
   readonly #context: Context;
   readonly #table: LockTable;
   readonly #request: LockRequest;
-  readonly #startedAt: number;
+  readonly #arrival: Arrival;
   readonly #ticket = randomToken();
   #place = { position: Number.NaN, since: 0 };
 
-  constructor(context: Context, table: LockTable, request: LockRequest, startedAt: number) {
+  constructor(context: Context, table: LockTable, request: LockRequest, arrival: Arrival) {
     this.#context = context;
     this.#table = table;
     this.#request = request;
-    this.#startedAt = startedAt;
+    this.#arrival = arrival;
   }
 
   /** Gives a grant, or what stood in the way when the time ran out. */
@@ -37,10 +43,12 @@ export class Waiter {
     const queue = new Queue(this.#context, name, first.now);
     const watch = this.#context.wakeups.watch(ticket);
     let result: Grant | View = first;
+    // Counting a pause or a slow reply on the way here would put us ahead of those who were queued first.
+    let waitedMs = this.#arrival.linedUpMs;
     try {
       do {
         let view: View = result;
-        const hasJoined = await queue.keep(ticket, this.#waitedMs());
+        const hasJoined = await queue.keep(ticket, waitedMs);
         // Either reply shows a release that came before the holder could have found us in the queue.
         if (view.record?.state === 'held') view = await table.markWanted(name, view);
         else if (hasJoined) view = await table.read(name);
@@ -53,7 +61,8 @@ export class Waiter {
         result = await table.take(name, leaseMs, view, ticket);
         // A waiter that let its reservation run out is taken for dead. If it lives, it joins again.
         if (isGrant(result)) this.#context.inBackground(queue.remove(ticket, view.record?.token));
-      } while (!isGrant(result) && this.#waitedMs() < waitMs);
+        waitedMs = this.#waitedMs();
+      } while (!isGrant(result) && waitedMs < waitMs);
       return result;
     } finally {
       watch.close();
@@ -108,6 +117,6 @@ export class Waiter {
   }
 
   #waitedMs(): number {
-    return this.#context.settings.runtime.monotonic() - this.#startedAt;
+    return this.#context.settings.runtime.monotonic() - this.#arrival.startedAt;
   }
 }

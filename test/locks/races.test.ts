@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { gate } from '../support/gate.ts';
 import { until } from '../support/until.ts';
 import { aborted, movableClocks, newLocks, overwrite, storeName, tap, untilQueued } from './support.ts';
@@ -190,6 +190,28 @@ describe('waiting', () => {
     expect(await Promise.race([a.acquire('x'), sleep(3000, 'polled', { ref: false })])).toHaveProperty(
       'fence',
     );
+  });
+
+  test('a releaser that is paused as it asks again does not pass those already queued', async () => {
+    vi.useFakeTimers({ toFake: ['Date', 'performance'] });
+    onTestFinished(() => void vi.useRealTimers());
+    const { a, b, way, ahead, queued } = setUp();
+    const c = newLocks({ store: tap(way.inner).store, prefix });
+    const lease = await a.acquire('x');
+    const order: string[] = [];
+    const work = gate();
+    const calls: Promise<unknown>[] = [b.withLock('x', work.wait)];
+    await queued(1);
+    calls.push(c.withLock('x', () => order.push('queued')));
+    await queued(2);
+    await lease.release();
+    calls.push(a.withLock('x', () => order.push('releaser')));
+    ahead.monotonic += 5;
+    await work.reached;
+    await queued(2);
+    work.open();
+    await Promise.all(calls);
+    expect(order).toEqual(['queued', 'releaser']);
   });
 
   test('survives a lost wake-up and a damaged queue', async () => {
