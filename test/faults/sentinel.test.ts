@@ -40,7 +40,8 @@ test('a client that missed a failover leaves the demoted primary', async () => {
   await set.failover();
   await set.primary.command('REPLICAOF', set.replica.host, set.replica.port);
   await until('the replica to take over', () => isPrimary(set.replica));
-  await expect(store.read(['key'])).rejects.toThrow(/READONLY/);
+  // A read that meets one of the client's periodic scans gets that scan's failure instead.
+  await expect.poll(() => store.read(['key']).catch(String), { timeout: 10_000 }).toMatch(/READONLY/);
 
   outage.release();
   await until('a write', () => store.swap([put('key', 'value')]));
