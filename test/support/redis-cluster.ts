@@ -1,5 +1,5 @@
 import type { Certificate } from './certificates.ts';
-import { freePort, host } from './ports.ts';
+import { host } from './ports.ts';
 import { type Flavor, type RedisServer, startRedis, untilReplicating } from './redis-server.ts';
 import { startGroup } from './server-process.ts';
 import { until } from './until.ts';
@@ -38,15 +38,11 @@ async function follow(replica: RedisServer, primary: RedisServer) {
 export function startCluster(options: ClusterOptions = {}): Promise<RedisCluster> {
   const { flavor, primaries: shards = 3, replicas: copies = 0, args, tls } = options;
   return startGroup(async (track) => {
-    const busPorts = await Promise.all(Array.from({ length: shards * (1 + copies) }, freePort));
     // Without replicas nothing can fail over, and a short time-out would only trip on a busy machine.
-    const config = ['cluster-enabled yes', `cluster-node-timeout ${copies > 0 ? 2000 : 15_000}`];
-    const common = [...config, `cluster-announce-ip ${host}`, 'cluster-replica-validity-factor 0'];
-    const nodes = await Promise.all(
-      busPorts.map((port) =>
-        track(startRedis({ flavor, args, tls, config: [...common, `cluster-port ${port}`] })),
-      ),
-    );
+    const timeout = `cluster-node-timeout ${copies > 0 ? 2000 : 15_000}`;
+    const config = [timeout, `cluster-announce-ip ${host}`, 'cluster-replica-validity-factor 0'];
+    const startNode = () => track(startRedis({ flavor, args, tls, config, clustered: true }));
+    const nodes = await Promise.all(Array.from({ length: shards * (1 + copies) }, startNode));
     const primaries = nodes.slice(0, shards);
     const replicas = nodes.slice(shards);
 
@@ -57,8 +53,8 @@ export function startCluster(options: ClusterOptions = {}): Promise<RedisCluster
     }
     // Introducing every pair is quicker than waiting for gossip.
     for (const [i, node] of nodes.entries()) {
-      for (const other of nodes.slice(0, i))
-        await other.command('CLUSTER', 'MEET', host, node.port, busPorts[i]);
+      const [, busPort] = await node.command<string[]>('CONFIG', 'GET', 'cluster-port');
+      for (const other of nodes.slice(0, i)) await other.command('CLUSTER', 'MEET', host, node.port, busPort);
     }
     await Promise.all(replicas.map((replica, i) => follow(replica, primaries[i % shards])));
     await untilAll('the cluster to form', nodes, async (node) => {

@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { programPath } from '../../scripts/programs.mjs';
 import type { Certificate } from './certificates.ts';
-import { host } from './ports.ts';
+import { freePort, host } from './ports.ts';
 import { type ServerProcess, startServer } from './server-process.ts';
 import { until } from './until.ts';
 
@@ -26,6 +26,8 @@ export interface RedisOptions {
   args?: string[];
   /** Lines for the configuration file. */
   config?: string[];
+  /** A node of a Cluster, with a free port for its bus. */
+  clustered?: boolean;
   /** Speaks only TLS. Add `--tls-auth-clients yes` to demand a certificate of each client. */
   tls?: Certificate;
 }
@@ -40,7 +42,7 @@ function listening(port: number, tls: Certificate | undefined): string[] {
 
 /** Snapshots are written only by an explicit SAVE; `restart()` loads the last one. */
 export async function startRedis(options: RedisOptions = {}): Promise<RedisServer> {
-  const { flavor = 'redis', args = [], config = [], tls } = options;
+  const { flavor = 'redis', args = [], config = [], clustered, tls } = options;
   const { Redis } = await import('ioredis');
   const isSentinel = args.includes('--sentinel');
   const password = args.includes('--requirepass') ? args[args.indexOf('--requirepass') + 1] : undefined;
@@ -49,6 +51,7 @@ export async function startRedis(options: RedisOptions = {}): Promise<RedisServe
     async prepare({ dir, port }) {
       const file = join(dir, 'server.conf');
       const defaults = ['save ""', 'repl-diskless-sync-delay 0', 'repl-ping-replica-period 1'];
+      if (clustered) defaults.push('cluster-enabled yes', `cluster-port ${await freePort()}`);
       writeFileSync(file, [`bind ${host}`, ...listening(port, tls), ...defaults, ...config, ''].join('\n'));
       return { path: programPath(flavor), args: [file, ...args] };
     },
