@@ -1,4 +1,5 @@
 // Runs the user's `keys` and `tags` on rows, and notices when their answer cannot be trusted.
+import { isPromise } from 'node:util/types';
 import { MAX_TAG_LENGTH } from '../cache/call-options.ts';
 import { describe, MAX_KEY_LENGTH } from '../common/checks.ts';
 import { FeedError, messageOf } from '../errors.ts';
@@ -33,7 +34,7 @@ export function attempt(mapper: RowMapper, row: Row, columns: readonly string[])
   try {
     const result: unknown = mapper(watched);
     // An async mapper is refused; its rejection must not end the process as well.
-    if (result instanceof Promise) result.catch(() => {});
+    if (isPromise(result)) result.catch(() => {});
     return { result, lacking };
   } catch (error) {
     return { thrown: { error }, lacking };
