@@ -112,3 +112,9 @@ WITH removed AS (
   )) RETURNING 1
 )
 SELECT count(*)::text FROM removed`;
+
+/** Gives a row if a statement on the table waits for a lock, on the table or on a row. It takes none itself. */
+export const BLOCKED: string = `
+SELECT 1 FROM pg_locks waiting JOIN pg_locks ours USING (pid)
+WHERE NOT waiting.granted AND ours.relation = to_regclass('leasekit_records')
+  AND ours.database = (SELECT oid FROM pg_database WHERE datname = current_database()) LIMIT 1`;

@@ -11,12 +11,13 @@ import {
 import { asError, contended, MAX_ATTEMPTS } from '../attempts.ts';
 import { CleanUp } from './clean-up.ts';
 import { checkPool, Database, type PostgresPool, type Row } from './database.ts';
+import { shareOf } from './pool-share.ts';
 import { INHERITED_MARK, NAMES_PER_SCAN_PAGE, READ, SCAN, SWAP, Verdict } from './statements.ts';
 
 /** A store on your own `pg` pool, in the table that `createTables` makes. The pool is never ended. */
 export function postgresStore(pool: PostgresPool): Store {
   checkPool(pool);
-  return new PostgresStore(new Database(pool));
+  return new PostgresStore(new Database(shareOf(pool)));
 }
 
 /** A swap that is still to be made for the name at `place` in a batch. */

@@ -9,6 +9,7 @@ import { CLEAN_UP, READ, ROWS_PER_CLEAN_UP, SCAN, SWAP } from '../../../src/stor
 import { startChild } from '../../support/child.ts';
 import { startPgBouncer } from '../../support/pgbouncer-server.ts';
 import { type PostgresServer, startPostgres } from '../../support/postgres-server.ts';
+import { startProxy } from '../../support/proxy.ts';
 import { createRandom } from '../../support/seed.ts';
 import { until } from '../../support/until.ts';
 import { cacheOn, testAwkwardKeys } from '../cache-on-store.ts';
@@ -266,6 +267,38 @@ describe('the clean-up', () => {
     const child = startChild(new URL('exits.worker.ts', import.meta.url), { args: [server.url] });
     onTestFinished(() => void child.kill());
     expect([(await child.exited).code, child.output()]).toEqual([0, 'written\n']);
+  });
+});
+
+describe('a pool that the application shares', () => {
+  test.each([
+    ['the table', 'LOCK TABLE leasekit_records'],
+    ['a row', "SELECT FROM leasekit_records WHERE name = 'stuck' FOR UPDATE"],
+  ])('keeps half its connections while %s is locked', async (_, sql) => {
+    const pool = connect({ max: 4 });
+    const stores = [postgresStore(pool), postgresStore(pool)];
+    await swap(stores[0], 'stuck', UNGUARDED, draft('x'));
+    const { client, commit } = await slowCommitter();
+    await client.query(sql);
+    const write = (n = 0) => swap(stores[n % 2], 'stuck', UNGUARDED, draft('y'));
+    const stuck = [write(0), write(1)];
+    const refusals = await Promise.all(Array.from({ length: 8 }, (_, n) => write(n).catch(String)));
+    expect(refusals).toEqual(Array(8).fill(expect.stringContaining('holds a lock on leasekit_records')));
+    await expect(write()).rejects.toThrow('holds a lock');
+    expect((await pool.query('SELECT 1 AS one')).rows).toEqual([{ one: 1 }]);
+    await commit();
+    await Promise.all(stuck);
+    expect((await write()).wrote).toBe(true);
+  });
+
+  test("is used again when the store's connections have fallen silent for good", async () => {
+    const proxy = await startProxy(server);
+    const store = open({ port: proxy.port, max: 4 });
+    onTestFinished(() => proxy.stop());
+    await Promise.all([read(store, 'a'), read(store, 'b')]);
+    proxy.silence(({ id }) => id < 2);
+    for (const name of ['a', 'b']) read(store, name).catch(() => {});
+    expect((await read(store, 'c')).stamp).toBe(ABSENT);
   });
 });
 
