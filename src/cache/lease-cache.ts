@@ -108,7 +108,7 @@ export class LeaseCache {
       this.#checkOpen();
       const list = checkKeys(keys);
       const change = options === undefined ? UNVERSIONED : this.#changeIn(options);
-      return this.#change('invalidate', list, () => this.#invalidator.keys(list, change));
+      return observeChange('invalidate', this.prefix, list, () => this.#invalidator.keys(list, change));
     } catch (error) {
       return Promise.reject(error);
     }
@@ -171,7 +171,7 @@ export class LeaseCache {
 
   /**
    * Frees this instance's load leases and read lease, and closes what it opened; your client stays open.
-   * Calls under way still finish, without caching, and later ones reject. Never rejects.
+   * Waits up to 10 s for changes under way. Reads still finish, without caching; later calls reject. Never rejects.
    */
   close(): Promise<void> {
     cancelRelease(this.#parts);
@@ -244,7 +244,7 @@ export class LeaseCache {
   }
 
   #change<T>(operation: ChangeOperation, names: readonly string[], run: () => Promise<T>): Promise<T> {
-    return observeChange(operation, this.#parts.settings.prefix, names, run);
+    return observeChange(operation, this.prefix, names, () => this.#parts.life.during(run));
   }
 
   #changeIn(options: InvalidateOptions): Change {
@@ -260,9 +260,9 @@ export class LeaseCache {
   }
 
   async #shutDown(): Promise<void> {
-    const { gateway, wakeups, tier, announcer, settings } = this.#parts;
-    this.#parts.life.closed = true;
-    await Promise.all([this.#reader.close(), this.#invalidator.owed.close(), tier?.close(), wakeups.close()]);
+    const { gateway, wakeups, tier, announcer, settings, life } = this.#parts;
+    life.closed = true;
+    await Promise.all([this.#reader.close(), this.#invalidator.close(), tier?.close(), wakeups.close()]);
     // Requests that were on their way may bring leases, which their readers then give back.
     for (let round = 0; round < 2; round++) {
       await gateway.drain();

@@ -6,6 +6,7 @@ import { Wakeups } from '../store/wakeups.ts';
 import { Codec } from '../values/codec.ts';
 import { Entries } from './entries.ts';
 import { GroupChanges } from './group-changes.ts';
+import { Life } from './life.ts';
 import type { Settings } from './settings.ts';
 import { Tags } from './tags.ts';
 import type { Source } from './types.ts';
@@ -29,7 +30,7 @@ export interface Parts {
   readonly tier: MemoryTier | undefined;
   readonly announcer: Announcer;
   readonly counters: Counters;
-  readonly life: { closed: boolean };
+  readonly life: Life;
 }
 
 export function assembleParts(settings: Settings): Parts {
@@ -62,6 +63,6 @@ export function assembleParts(settings: Settings): Parts {
     tier,
     announcer: new Announcer({ gateway, group, reporter, tier, usesMemory: memory !== undefined }),
     counters: { sources, loads: 0, loadsSaved: 0, refusedFills: 0 },
-    life: { closed: false },
+    life: new Life(),
   };
 }

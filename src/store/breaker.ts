@@ -44,6 +44,10 @@ export class Breaker {
     else this.#attempt(call);
   }
 
+  reset(): void {
+    this.#outage = undefined;
+  }
+
   close(): void {
     this.#closed = true;
     this.#probeTimer?.cancel();

@@ -151,6 +151,11 @@ export class Gateway {
     await Promise.all([...this.#inFlight, ...this.#waiting].map((batch) => batch.replies));
   }
 
+  /** Calls are sent again, until the next one times out. */
+  forgetOutage(): void {
+    this.#breaker.reset();
+  }
+
   /** Stops background work. Calls still go through. */
   close(): void {
     this.#breaker.close();

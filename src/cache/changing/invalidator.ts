@@ -35,10 +35,10 @@ export class Invalidator {
   }
 
   keys(keys: readonly string[], change: Change): Promise<void> {
-    const { settings, gateway, entries } = this.#parts;
+    const { settings, gateway, entries, life } = this.#parts;
     const key = keys[0] as string;
     if (keys.length !== 1 || change !== UNVERSIONED || settings.staleMs > 0 || this.owed.changeOf(key)) {
-      return this.#dropAll(keys, change);
+      return life.during(() => this.#dropAll(keys, change));
     }
     // The usual case needs no rule run for it, and no promise but the caller's.
     const batch = gateway.queueSwap({
@@ -50,7 +50,7 @@ export class Invalidator {
     return batch.replies.then((replies) => {
       const reply = replies[slot] as Reply;
       return reply instanceof StoreError || mayBeWatched([reply])
-        ? this.#dropAll(keys, change, reply)
+        ? life.during(() => this.#dropAll(keys, change, reply))
         : undefined;
     });
   }
@@ -112,6 +112,15 @@ export class Invalidator {
       this.owed.addEverything();
       throw error;
     }
+  }
+
+  /** Lets the changes under way end, then pays for those that failed. */
+  async close(): Promise<void> {
+    const { gateway, life } = this.#parts;
+    // A usual invalidation counts as under way only once its first reply asks for more.
+    await gateway.drain();
+    await life.untilChangesEnd(gateway.runtime);
+    await this.owed.close();
   }
 
   #drop(key: string, given: Change, found: Seen = UNSEEN): Promise<Seen> {

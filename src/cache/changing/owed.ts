@@ -77,10 +77,12 @@ export class Owed {
     };
   }
 
-  /** One last attempt. */
+  /** One last attempt, which is sent even if the store is taken to be down. */
   async close(): Promise<void> {
     this.#retry?.cancel();
-    if (this.#any) await this.#pay();
+    if (!this.#any) return;
+    this.#parts.gateway.forgetOutage();
+    await this.#pay();
   }
 
   #isDistrusting(): boolean {
