@@ -104,7 +104,7 @@ export class Member {
     if (++this.#unansweredProbes > PROBES_PER_CONNECTION) {
       this.#unansweredProbes = 0;
       this.#bus.reconnect();
-      const message = `No messages arrive from the ${gateway.store.label} store; the memory tier is off until they do.`;
+      const message = `No messages arrive from the ${gateway.store.label} store; the memory tier is off until they do. They use a second connection: check the network, and the server's limit on clients.`;
       this.#fail(new StoreError('STORE_UNAVAILABLE', message));
     }
     if (this.#subscribed) void this.#publish(group, encodeProbe(this.id), true);
