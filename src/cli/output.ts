@@ -1,6 +1,40 @@
+import { createWriteStream } from 'node:fs';
+
+/** Resolves, with the first failure if there was one, once all that was written to the stream is out. */
+const written: Partial<Record<'stdout' | 'stderr', Promise<NodeJS.ErrnoException | null | undefined>>> = {};
+
+function write(name: keyof typeof written, text: string): void {
+  const earlier = written[name];
+  // A reader that leaves early, as `head` does, must not stop a release or a clean-up.
+  if (!earlier) process[name].on('error', () => {});
+  written[name] = new Promise((resolve) =>
+    process[name].write(text, async (failure) => resolve((await earlier) ?? failure)),
+  );
+}
+
+/** Rejects if output was lost, other than to a reader that left. */
+export async function printed(): Promise<void> {
+  const failure = await written.stdout;
+  if (failure && failure.code !== 'EPIPE') throw failure;
+}
+
+export async function warned(): Promise<void> {
+  await written.stderr;
+}
+
+/**
+ * Node's own streams make a pipe non-blocking for all who share it, and then the writes of another job fail.
+ * Any client may open them, so they are replaced. Writes to these never stop the event loop either.
+ */
+export function leavePipesAlone(): void {
+  for (const [name, fd] of Object.entries({ stdout: 1, stderr: 2 })) {
+    Object.defineProperty(process, name, { value: createWriteStream('', { fd, autoClose: false }) });
+  }
+}
+
 /** Hides the password in anything that looks like a URL, well-formed or not. */
 export function hidePasswords(text: string): string {
-  return text.replace(/(:\/\/[^:/]*:).*@/s, '$1***@').replace(/(password=)[^&]*/gi, '$1***');
+  return text.replace(/(:\/\/[^:/]*:).*@/s, '$1***@').replace(/(password=)(?!\*{3}")[^&]*/gi, '$1***');
 }
 
 /** A key or name for a message: on one line, with nothing that a terminal would obey. */
@@ -9,7 +43,7 @@ export function shown(name: string): string {
 }
 
 export function print(text = ''): void {
-  process.stdout.write(`${text}\n`);
+  write('stdout', `${text}\n`);
 }
 
 export function printJson(value: unknown): void {
@@ -18,7 +52,7 @@ export function printJson(value: unknown): void {
 
 /** Everything that leasekit says about itself goes to stderr, and passes through here. */
 export function warn(message: string): void {
-  process.stderr.write(`leasekit: ${hidePasswords(message)}\n`);
+  write('stderr', `leasekit: ${hidePasswords(message)}\n`);
 }
 
 /** Colour needs a terminal, and gives way to NO_COLOR. */

@@ -1,12 +1,14 @@
+import { existsSync } from 'node:fs';
 import { type Lease, LeaseLostError, LockBusyError, Locks, type Store, StoreError } from '../index.ts';
 import { onlyName, optionValue, type Subcommand } from './arguments.ts';
 import { within, withStore } from './connect/open.ts';
 import { DEFAULT_LOCK_PREFIX, prefixOf, STORE_HELP, STORE_OPTIONS, targetOf } from './connect/target.ts';
 import { formatDuration, parseDuration } from './duration.ts';
 import { EXIT, Failure, UsageError } from './failure.ts';
-import { shown, warn } from './output.ts';
-import { exitCodeOfSignal, interruption } from './signals.ts';
-import type { Ending } from './supervise/messages.ts';
+import { leavePipesAlone, shown, warn } from './output.ts';
+import { exitCodeOfSignal, interruption, passOnInterrupt } from './signals.ts';
+import { standBy } from './stand-by.ts';
+import { COMMAND_SIGNALS, type Ending } from './supervise/messages.ts';
 import { supervise } from './supervise/supervise.ts';
 
 const DAY_MS = 86_400_000;
@@ -89,38 +91,51 @@ Examples:
       timeoutMs: target.timeoutMs,
       quiet: args.options.has('quiet'),
     };
-    return () =>
-      withStore(target, async ({ store, createTables }) => {
+    return () => {
+      leavePipesAlone();
+      // They are meant for a command that runs. SIGUSR1 would open Node's debugger.
+      for (const signal of COMMAND_SIGNALS) process.on(signal, () => {});
+      return withStore(target, async ({ store, createTables }) => {
         if (args.options.has('create-tables') && createTables) await within(target.timeoutMs, createTables());
         return runUnderLock(store, plan);
       });
+    };
   },
 };
 
 async function runUnderLock(store: Store, plan: Plan): Promise<number> {
-  const { name, command, prefix, leaseMs, waitMs, keepMs } = plan;
+  const { name, command, prefix, leaseMs, keepMs } = plan;
   const storeTimeoutMs = Math.min(plan.timeoutMs, Math.max(1000, Math.ceil(leaseMs / CALLS_PER_LEASE)));
   // A failed renewal matters only if it loses the lease, and a failed release only delays the next holder.
   const locks = new Locks({ store, prefix, leaseMs, storeTimeoutMs, onError: () => {} });
   const signal = interruption();
+  passOnInterrupt();
   const skip = (exitCode: number, why: string): number => {
     if (!plan.quiet) warn(`${why}, so the command was not run.`);
     return exitCode;
   };
-  const work = async (lease: Lease): Promise<void> =>
+  let hasStarted = false;
+  const work = async (lease: Lease): Promise<void> => {
+    hasStarted = true;
     checkEnding(await supervise({ command, leaseMs, interrupted: signal }, lease), plan);
-
-  try {
+  };
+  const attempt = async (waitMs: number): Promise<number> => {
     if (keepMs === undefined) await locks.withLock(name, work, { waitMs, signal });
     else if (!(await locks.once(name, work, { waitMs, signal, keepMs })).ran) {
       return skip(EXIT.ok, `${shown(name)} has already succeeded in the last ${formatDuration(keepMs)}`);
     }
     return EXIT.ok;
+  };
+
+  try {
+    return await standBy(attempt, { waitMs: plan.waitMs, signal, hasStarted: () => hasStarted });
   } catch (error) {
     if (error instanceof CommandFailure) return error.exitCode;
     if (error instanceof LockBusyError) return skip(EXIT.busy, `The lock ${shown(name)} is busy`);
     if (error instanceof StoreError && error.message.includes('createTables'))
       error.message += ' Or add --create-tables.';
+    if (error instanceof StoreError && error.code === 'STORE_TIMEOUT')
+      error.message += ' That is --timeout, or a quarter of --lease if that is less.';
     throw error instanceof LeaseLostError ? new Failure(EXIT.lost, error.message) : error;
   } finally {
     await locks.close();
@@ -135,6 +150,10 @@ function checkEnding(ending: Ending, { name, command: [program = ''] }: Plan): v
   if (ending.kind === 'not-started') {
     if (ending.errorCode !== 'ENOENT')
       throw new Failure(EXIT.cannotStart, `Cannot start ${shown(program)}: ${ending.errorCode}.`);
+    if (program.includes('/') && existsSync(program)) {
+      const advice = 'Check its #! line, and that its lines do not end in CRLF.';
+      throw new Failure(EXIT.notFound, `The interpreter of ${shown(program)} was not found. ${advice}`);
+    }
     const hint = /\s/.test(program) ? " There is no shell; for one, use -- sh -c '...'." : '';
     throw new Failure(EXIT.notFound, `The command ${shown(program)} was not found.${hint}`);
   }

@@ -16,3 +16,13 @@ export function interruption(): AbortSignal {
   }
   return controller.signal;
 }
+
+/** A shell stops its script only if the program that Ctrl-C ended dies of the signal, not if it exits with 130. */
+export function passOnInterrupt(): void {
+  process.once('SIGINT', () =>
+    process.once('exit', (code) => {
+      if (code === exitCodeOfSignal('SIGINT'))
+        process.removeAllListeners('SIGINT').kill(process.pid, 'SIGINT');
+    }),
+  );
+}

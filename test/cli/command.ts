@@ -75,16 +75,20 @@ export function installCommand() {
 
   const start = (args: string[], options?: StartOptions) =>
     startProgram(process.execPath, [main, ...args], { cwd, ...options });
+  const shellLine = (args: string[]) =>
+    [process.execPath, main, ...args].map((word) => `'${word.replaceAll("'", "'\\''")}'`).join(' ');
   return {
     project,
     start,
     leasekit: (args: string[], options?: StartOptions) => start(args, options).ended,
     /** Runs it on a pseudo-terminal. What is written to stdin is typed there. */
     startOnTerminal(args: string[], env?: Record<string, string>) {
-      const line = [process.execPath, main, ...args].map((word) => `'${word.replaceAll("'", "'\\''")}'`);
-      const scriptArgs = ['-qefc', `exec ${line.join(' ')}`, '/dev/null'];
+      const scriptArgs = ['-qefc', `exec ${shellLine(args)}`, '/dev/null'];
       return startProgram('script', scriptArgs, { cwd, env: { TERM: 'xterm', ...env } });
     },
+    /** Runs a script in which LEASEKIT stands for the command. */
+    startInShell: (script: string, args: string[]) =>
+      startProgram('bash', ['-c', script.replace('LEASEKIT', () => shellLine(args))], { cwd }),
   };
 }
 

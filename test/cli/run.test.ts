@@ -10,7 +10,7 @@ import { type RedisServer, startRedis } from '../support/redis-server.ts';
 import { until } from '../support/until.ts';
 import { installCommand, isRunning } from './command.ts';
 
-const { leasekit, start, startOnTerminal, project } = installCommand();
+const { leasekit, start, startInShell, startOnTerminal, project } = installCommand();
 let server: RedisServer;
 let connection: Connection;
 let locks: Locks;
@@ -67,6 +67,7 @@ describe('the command', () => {
     [sh('kill -KILL $$'), 137, /^$/],
     [['no-such-program'], 127, /no-such-program.*not found/],
     [['echo hello'], 127, /no shell/],
+    [['PGPASSWORD=secret'], 127, /"PGPASSWORD=\*\*\*" was not found/],
     [['/etc/passwd'], 126, /EACCES/],
   ])('%j exits with %d and frees the lock', async (command, code, message) => {
     expect(await leasekit(line(command))).toEqual({
@@ -91,6 +92,42 @@ describe('the command', () => {
       expect(await locks.holder(name)).toBeUndefined();
     },
   );
+
+  test('is told apart from its interpreter', async () => {
+    const script = join(project(), 'job.sh');
+    writeFileSync(script, '#!/bin/sh\r\ntrue\r\n', { mode: 0o755 });
+    expect(await leasekit(line([script]))).toMatchObject({
+      code: 127,
+      stderr: expect.stringContaining('CRLF'),
+    });
+  });
+
+  test('succeeds though stdout cannot be written', async () => {
+    expect((await startInShell('LEASEKIT >/dev/full', line(['true'])).ended).code).toBe(0);
+  });
+
+  /** `set -m` gives the inner shell a process group, to which a terminal would send its signals. */
+  async function asJob(script, command) {
+    const shell = startInShell(`set -m; (echo job $BASHPID; ${script}) & wait -f $!`, line(command));
+    const [, group] = await shell.printed(/job (\d+)\nstarted/);
+    return { shell, signal: (signal) => process.kill(-group, signal) };
+  }
+
+  test('that Ctrl-C ends stops the script that called leasekit', async () => {
+    const { shell, signal } = await asJob('LEASEKIT; echo went on', sh('echo started; exec sleep 40'));
+    signal('SIGINT');
+    expect((await shell.ended).stdout).not.toContain('went on');
+    expect(await locks.holder(name)).toBeUndefined();
+  });
+
+  test('keeps the reader of its pipe through Ctrl-Z', async () => {
+    const { shell, signal } = await asJob('LEASEKIT | cat', sh('echo started; read -r line; echo ended'));
+    signal('SIGTSTP');
+    await shell.printed(/Not suspending/, 'stderr');
+    shell.child.stdin.end('\n');
+    await shell.printed(/ended/);
+    await shell.ended;
+  });
 
   test('leaves nothing running when it exits', async () => {
     const { code, stdout } = await leasekit(line(sh('sleep 40 >/dev/null 2>&1 & echo $!')));
@@ -156,10 +193,45 @@ describe('a held lock', () => {
       () => proxy.connections().filter(({ subscribed }) => subscribed).length === 2,
     );
     impatient.child.kill('SIGINT');
-    expect(await impatient.ended).toMatchObject({ code: 130, stdout: '' });
+    expect(await impatient.ended).toMatchObject({ stdout: '' });
+    expect(impatient.child.signalCode).toBe('SIGINT');
     expect(patient.output.stdout).toBe('');
     await lease.release();
     expect(await patient.ended).toMatchObject({ code: 0, stdout: 'ran\n' });
+  });
+
+  async function standingBy(begin, options = []) {
+    const lease = await locks.acquire(name, { leaseMs: 60_000 });
+    const proxy = await startProxy(server);
+    onTestFinished(() => proxy.stop());
+    const waiting = begin(
+      line(['echo', 'ran'], ['--wait', '1m', ...options], `redis://127.0.0.1:${proxy.port}`),
+    );
+    await until('it to wait', () => proxy.connections().some(({ subscribed }) => subscribed));
+    return { lease, proxy, waiting };
+  }
+
+  test('is waited for through an outage', async () => {
+    const { lease, proxy, waiting } = await standingBy(start, ['--timeout', '1s']);
+    const outage = proxy.silence();
+    await waiting.printed(/Still waiting/, 'stderr');
+    outage.release();
+    await lease.release();
+    expect(await waiting.ended).toMatchObject({ code: 0, stdout: 'ran\n' });
+  });
+
+  test("is waited for with no harm from the command's signals, or to others who write to its pipes", async () => {
+    const { lease, waiting } = await standingBy(start);
+    const NONBLOCK = 0o4000;
+    for (const fd of [1, 2]) {
+      const [, flags] = /flags:\s+(\d+)/.exec(
+        readFileSync(`/proc/${waiting.child.pid}/fdinfo/${fd}`, 'utf8'),
+      );
+      expect(Number.parseInt(flags, 8) & NONBLOCK).toBe(0);
+    }
+    for (const signal of ['SIGUSR2', 'SIGUSR1']) waiting.child.kill(signal);
+    await lease.release();
+    expect(await waiting.ended).toEqual({ code: 0, stdout: 'ran\n', stderr: '' });
   });
 
   test('lets one command run at a time', async () => {

@@ -92,7 +92,7 @@ export function within<T>(timeoutMs: number, work: Promise<T>): Promise<T> {
   });
 }
 
-/** A server can echo a password, as Redis does with the arguments of a command that it does not know. */
-function safeMessage(error: unknown, { password }: Address): string {
-  return password ? messageOf(error).replaceAll(password, '***') : messageOf(error);
+/** Redis echoes the arguments of a command that it does not know, and so can echo a password. */
+function safeMessage(error: unknown, { kind, password }: Address): string {
+  return password && kind === 'redis' ? messageOf(error).replaceAll(password, '***') : messageOf(error);
 }

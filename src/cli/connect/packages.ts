@@ -7,8 +7,9 @@ import { EXIT, Failure } from '../failure.ts';
  * working directory, which is where it is when leasekit runs from npx or a global install.
  */
 export function loadClient<Name extends string>(what: string, names: readonly Name[]): [Name, unknown] {
-  for (const from of [import.meta.url, join(process.cwd(), 'package.json')]) {
-    const require = createRequire(from);
+  // The working directory may have been deleted, so it is asked for only if it is needed.
+  for (const from of [() => import.meta.url, () => join(process.cwd(), 'package.json')]) {
+    const require = createRequire(from());
     const name = names.find((candidate) => isInstalled(require, candidate));
     if (name) return [name, require(name)];
   }

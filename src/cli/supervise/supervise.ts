@@ -63,8 +63,11 @@ function startCommand(guard: ChildProcess, { command, leaseMs }: Job, lease: Lea
   const deadline = (): number => (lease.signal.aborted ? 0 : monotonicMs() + lease.remainingMs);
   const sendDeadline = (): unknown => send({ kind: 'deadline', deadline: deadline() });
   const forward = (signal: NodeJS.Signals): unknown => send({ kind: 'signal', signal });
-  const refuseToSuspend = (): void =>
+  const refuseToSuspend = (): void => {
+    // The rest of a pipeline has been stopped, and the command would wait for it with the lock held.
+    process.kill(0, 'SIGCONT');
     warn('Not suspending: the lock would be lost. Ctrl-C ends the command.');
+  };
 
   const environment = { ...process.env, LEASEKIT_FENCE: String(lease.fence) };
   send({
