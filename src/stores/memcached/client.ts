@@ -19,3 +19,14 @@ export interface MemcachedClient {
   readonly nodes: readonly MemcachedNode[];
   readonly hash: { readonly name: string; getNodesByKey(key: string): readonly MemcachedNode[] };
 }
+
+interface Discovery {
+  readonly _autoDiscoverOptions?: { readonly enabled?: boolean };
+  readonly _autoDiscovery?: { readonly configVersion: number };
+}
+
+/** Its nodes are still the seeds, which lead to any server. The package has no public way to tell. */
+export function awaitsDiscovery(client: MemcachedClient): boolean {
+  const { _autoDiscoverOptions: options, _autoDiscovery: discovery } = client as Discovery;
+  return options?.enabled === true && (discovery?.configVersion ?? -1) < 0;
+}

@@ -3,7 +3,7 @@ import { type Runtime, runtimeOf } from '../../common/runtime.ts';
 import { ArgumentError, UnsupportedError } from '../../errors.ts';
 import type { Draft, Result, Store, Swap } from '../../store/contract.ts';
 import { sendByShard } from '../shards.ts';
-import type { MemcachedClient, MemcachedNode } from './client.ts';
+import { awaitsDiscovery, type MemcachedClient, type MemcachedNode } from './client.ts';
 import { type Connection, connectionTo } from './connection.ts';
 import { keyOf } from './item.ts';
 import { Server } from './server.ts';
@@ -92,6 +92,10 @@ class MemcachedStore implements Store {
   #checkLayout(): void {
     const { nodes, hash } = this.#client;
     if (nodes.length === 0) throw new Error('its client has no servers.');
+    if (this.#firstLayout === undefined && awaitsDiscovery(this.#client)) {
+      const advice = 'Await client.connect() first, and listen for its autoDiscoverError event.';
+      throw new Error(`its client has not discovered its servers yet. ${advice}`);
+    }
     const ids = nodes.map((node) => node.id);
     const layout = `${hash.name} over ${hash.name === 'ketama' ? ids.sort() : ids}`;
     this.#firstLayout ??= layout;

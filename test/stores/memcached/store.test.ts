@@ -38,6 +38,20 @@ const open = (aheadMs = 0) =>
     skewed(() => aheadMs),
   );
 
+test('a client with autoDiscover is refused until it has discovered its servers', async () => {
+  const [endpoint, node] = [await ownServer(), await ownServer()];
+  // The older form of the discovery command is a plain read of this key.
+  await connect(endpoint).set('AmazonElastiCache:cluster', `1\n${host}|${host}|${node.port}\n`);
+  const autoDiscover = { enabled: true, configEndpoint: endpoint.address, useLegacyCommand: true };
+  const client = new Memcache({ nodes: [endpoint.address], autoDiscover });
+  onTestFinished(() => client.disconnect());
+  const store = memcachedStore(client);
+  await expect(read(store, 'key')).rejects.toThrow(/Await client.connect/);
+  await client.connect();
+  await put(store, 'key', draft('x'));
+  expect((await read(memcachedStore(connect(node)), 'key')).data).toBe('x');
+});
+
 /** -1 for an item that never expires. */
 async function secondsLeft(key: string) {
   const [node] = await connect().getNodesByKey(key);
