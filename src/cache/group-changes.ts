@@ -27,8 +27,8 @@ export class GroupChanges {
   }
 
   /** Comes before the tags are deleted. */
-  async noteTags(tags: readonly string[]): Promise<void> {
-    await Promise.all(tags.map((tag) => this.#note(recordName(this.#tagSpace, tag))));
+  async noteTag(tag: string): Promise<void> {
+    await this.#note(recordName(this.#tagSpace, tag));
   }
 
   async clearedWithinLag(): Promise<boolean> {

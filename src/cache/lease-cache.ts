@@ -80,7 +80,8 @@ export class LeaseCache {
 
   /**
    * As `get` for each key, in the order of `keys`. `loadMissing` gets only the keys that this call must load.
-   * It is called again for keys whose load in another call came to nothing, and for each further 2,000 keys.
+   * It is called again for keys whose load in another call came to nothing, and for each further 2,000 keys
+   * (200 on DynamoDB).
    */
   getMany<T>(
     keys: readonly string[],

@@ -20,6 +20,7 @@ export interface GatewaySettings extends BreakerSettings {
 export class Gateway {
   readonly store: Store;
   readonly runtime: Runtime;
+  readonly maxNamesInFlight: number;
   readonly #group: string | undefined;
   readonly #breaker: Breaker;
   readonly #sizes: BatchSizes;
@@ -36,6 +37,7 @@ export class Gateway {
   constructor(settings: GatewaySettings) {
     this.store = settings.store;
     this.runtime = settings.runtime;
+    this.maxNamesInFlight = settings.store.maxNamesInFlight ?? Number.POSITIVE_INFINITY;
     this.#group = settings.group;
     this.#breaker = new Breaker(settings);
     this.#sizes = new BatchSizes(settings.store);
@@ -163,9 +165,18 @@ export class Gateway {
 
   /** The queue may be long, and then its last batches say enough. */
   get #namesUnderWay(): number {
-    let names = (this.#waiting.at(-1)?.names.length ?? 0) + (this.#waiting.at(-2)?.names.length ?? 0);
+    const waiting = (this.#waiting.at(-1)?.names.length ?? 0) + (this.#waiting.at(-2)?.names.length ?? 0);
+    return waiting + this.#namesInFlight;
+  }
+
+  get #namesInFlight(): number {
+    let names = 0;
     for (const batch of this.#inFlight) names += batch.names.length;
     return names;
+  }
+
+  get #hasRoom(): boolean {
+    return this.#inFlight.length < MAX_BATCHES_IN_FLIGHT && this.#namesInFlight < this.maxNamesInFlight;
   }
 
   #enqueue<B extends Batch>(batch: B): B {
@@ -187,7 +198,7 @@ export class Gateway {
    */
   #seal(batch: Batch): void {
     batch.sealed = true;
-    if (this.#headStart || this.#inFlight.length >= MAX_BATCHES_IN_FLIGHT) return;
+    if (this.#headStart || !this.#hasRoom) return;
     const place = this.#waiting.lastIndexOf(batch);
     if (place < 0) return;
     this.#send(this.#waiting.splice(place, 1)[0] as Batch);
@@ -211,7 +222,7 @@ export class Gateway {
     this.#flushDue = false;
     if (this.#headStart) return;
     let sent = 0;
-    while (sent < this.#waiting.length && this.#inFlight.length < MAX_BATCHES_IN_FLIGHT) {
+    while (sent < this.#waiting.length && this.#hasRoom) {
       this.#send(this.#waiting[sent++] as Batch);
     }
     this.#waiting.splice(0, sent);

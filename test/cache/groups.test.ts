@@ -54,7 +54,7 @@ describeStores('groups', (context) => {
 
   test('a getMany larger than a batch of the store is one call of the loader', async () => {
     const [cache] = await instances(context, {});
-    const keys = Array.from({ length: 300 }, (_, index) => `k${index}`);
+    const keys = Array.from({ length: 150 }, (_, index) => `k${index}`);
     const { calls, load } = recording();
     expect(await cache.getMany(keys, load, { tags: (key) => ['all', `of:${key.length}`] })).toEqual(keys);
     expect(calls).toHaveLength(1);

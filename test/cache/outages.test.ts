@@ -5,7 +5,7 @@ import { clientNames, connect } from '../support/redis-clients.ts';
 import { startRedis } from '../support/redis-server.ts';
 import { uniquePrefix } from '../support/stores.ts';
 import { until } from '../support/until.ts';
-import { cacheOn, counted, held, inProcess, never, switchable } from './helpers.ts';
+import { cacheOn, counted, held, inProcess, intercepted, never, switchable, warm } from './helpers.ts';
 
 describe.each(clientNames)('an outage through %s', (name) => {
   let server: Awaited<ReturnType<typeof startRedis>>;
@@ -97,6 +97,27 @@ describe('failed invalidations', () => {
       'the cache to be used again',
       async () => (await cache.read('k', () => 'new')).source === 'hit',
     );
+  });
+
+  test.each(['invalidate', 'invalidateTags'])('by %s leave out the names that landed', async (method) => {
+    const { store } = inProcess();
+    const shard = { isDown: true, refusals: 0 };
+    const sharded = intercepted(store, async (method, [swaps], send) => {
+      if (method !== 'swap' || !shard.isDown) return send();
+      const refuse = () => new Error(`down ${++shard.refusals}`);
+      return Promise.all(
+        swaps.map(async (swap) => (/far$/.test(swap.name) ? refuse() : (await store.swap([swap]))[0])),
+      );
+    });
+    const [cache, other] = [cacheOn(sharded, { memory: true }), cacheOn(store, { memory: true })];
+    for (const name of ['near', 'far']) await warm(other, name, 'old', { tags: name });
+    await expect(cache[method](['near', 'far'])).rejects.toMatchObject({ key: 'far' });
+    expect(await other.get('near', () => 'new', { tags: 'near' })).toBe('new');
+    const { refusals } = shard;
+    await until('two retries', () => shard.refusals >= refusals + 2);
+    expect(await other.get('near', never)).toBe('new');
+    shard.isDown = false;
+    await until('the retry', async () => (await other.get('far', () => 'new')) === 'new');
   });
 
   test('keep their highest version', async () => {

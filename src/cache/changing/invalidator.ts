@@ -17,6 +17,12 @@ import { Owed } from './owed.ts';
 /** For a retry, which has only what is owed to say. */
 const NOTHING_NEW: Change = { version: undefined, unversioned: false };
 
+type Outcome = Seen | Error;
+
+function hasLanded(outcome: Outcome | undefined): outcome is Seen {
+  return outcome !== undefined && 'stamp' in outcome;
+}
+
 /** Invalidates keys, tags and the whole prefix: first in the store, then in every memory tier. */
 export class Invalidator {
   readonly owed: Owed;
@@ -59,31 +65,21 @@ export class Invalidator {
   async #dropAll(keys: readonly string[], change: Change, reply?: Reply): Promise<void> {
     // An attempt that left before a debt was incurred does not pay it.
     const paid = reply ? undefined : this.owed.paying('keys', keys);
-    try {
-      if (reply instanceof StoreError) throw reply;
-      const results = reply?.wrote
+    const outcomes =
+      reply instanceof StoreError || reply?.wrote
         ? [reply]
-        : await Promise.all(keys.map((key) => this.#drop(key, change, reply)));
-      if (mayBeWatched(results)) await this.#parts.announcer.announce({ keys });
-      paid?.();
-    } catch (error) {
-      this.owed.addKeys(keys, change);
-      throw aboutKey(error, keys[0]);
-    }
+        : await this.#attemptEach(keys, (key) => this.#drop(key, change, reply));
+    await this.#conclude('keys', keys, outcomes, paid, (failed) => this.owed.addKeys(failed, change));
   }
 
   async tags(tags: readonly string[]): Promise<void> {
-    const { settings, groupChanges, announcer } = this.#parts;
+    const { settings, groupChanges } = this.#parts;
     const paid = this.owed.paying('tags', tags);
-    try {
-      if (settings.versioned) await groupChanges.noteTags(tags);
-      const results = await Promise.all(tags.map((tag) => this.#parts.tags.invalidate(tag)));
-      if (mayBeWatched(results)) await announcer.announce({ tags });
-      paid?.();
-    } catch (error) {
-      this.owed.addTags(tags);
-      throw aboutKey(error, tags[0]);
-    }
+    const outcomes = await this.#attemptEach(tags, async (tag) => {
+      if (settings.versioned) await groupChanges.noteTag(tag);
+      return this.#parts.tags.invalidate(tag);
+    });
+    await this.#conclude('tags', tags, outcomes, paid, (failed) => this.owed.addTags(failed));
   }
 
   async everything(): Promise<void> {
@@ -103,7 +99,8 @@ export class Invalidator {
       let cursor: string | undefined;
       do {
         const page: ScanPage = await gateway.call(entries.space, () => scan(entries.space, cursor));
-        await Promise.all(page.names.map(drop));
+        for (const outcome of await this.#attemptEach(page.names, drop))
+          if (!hasLanded(outcome)) throw outcome;
         cursor = page.cursor;
       } while (cursor !== undefined);
       await announcer.announce({ everything: true });
@@ -121,6 +118,42 @@ export class Invalidator {
     await gateway.drain();
     await life.untilChangesEnd(gateway.runtime);
     await this.owed.close();
+  }
+
+  /** Where the store takes few names at a time, other calls get a turn in between. */
+  async #attemptEach(names: readonly string[], attempt: (name: string) => Promise<Seen>): Promise<Outcome[]> {
+    const size = this.#parts.gateway.maxNamesInFlight;
+    const outcomes: Outcome[] = [];
+    for (let from = 0; from < names.length; from += size) {
+      for (const result of await Promise.allSettled(names.slice(from, from + size).map(attempt)))
+        outcomes.push(result.status === 'fulfilled' ? result.value : result.reason);
+    }
+    return outcomes;
+  }
+
+  /**
+   * Announces what landed, and owes only the rest. A retry of everything would keep the keys of healthy shards
+   * out of the cache, and might never get to the end of a long list.
+   */
+  async #conclude(
+    kind: 'keys' | 'tags',
+    names: readonly string[],
+    outcomes: readonly Outcome[],
+    paid: (() => void) | undefined,
+    owe: (names: readonly string[]) => void,
+  ): Promise<void> {
+    const firstFailed = outcomes.findIndex((outcome) => !hasLanded(outcome));
+    const landed = firstFailed < 0 ? names : names.filter((_, index) => hasLanded(outcomes[index]));
+    // These become new debts, which `paid` leaves alone.
+    if (firstFailed >= 0) owe(names.filter((_, index) => !hasLanded(outcomes[index])));
+    try {
+      if (mayBeWatched(outcomes.filter(hasLanded))) await this.#parts.announcer.announce({ [kind]: landed });
+    } catch (error) {
+      owe(landed);
+      throw aboutKey(error, landed[0]);
+    }
+    paid?.();
+    if (firstFailed >= 0) throw aboutKey(outcomes[firstFailed], names[firstFailed]);
   }
 
   #drop(key: string, given: Change, found: Seen = UNSEEN): Promise<Seen> {

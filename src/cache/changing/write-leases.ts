@@ -141,9 +141,10 @@ class WriteLease {
 
   /** Whether the lease had to grow. It doubles, so that many small additions cause few renewals. */
   #lengthenFor(keyCount: number): boolean {
-    if (keyCount <= KEYS_PER_LEASE_TIME) return false;
-    const { settings } = this.#parts;
-    const doublings = Math.ceil(Math.log2(keyCount / KEYS_PER_LEASE_TIME));
+    const { settings, gateway } = this.#parts;
+    const keysPerLeaseTime = Math.min(KEYS_PER_LEASE_TIME, gateway.maxNamesInFlight);
+    if (keyCount <= keysPerLeaseTime) return false;
+    const doublings = Math.ceil(Math.log2(keyCount / keysPerLeaseTime));
     const leaseMs = Math.min(settings.leaseMs * 2 ** doublings, MAX_WAIT_MS);
     if (leaseMs <= this.#policy.leaseMs) return false;
     this.#policy = { ...settings, leaseMs };

@@ -34,6 +34,7 @@ export class Reader {
   readonly #reading: Reading;
   readonly #owed: Owed;
   readonly #owner: CallOwner;
+  readonly #keysPerSlice: number;
 
   constructor(parts: Parts, owed: Owed) {
     const { settings, counters } = parts;
@@ -46,6 +47,7 @@ export class Reader {
       leaseDraft: encodeEntry(grantLease(EMPTY, settings), 0) as Draft,
     };
     this.#owed = owed;
+    this.#keysPerSlice = Math.min(KEYS_PER_SLICE, parts.gateway.maxNamesInFlight);
     const limit = maxConcurrentLoads
       ? new LoadLimit(maxConcurrentLoads, Math.max(waitMs, maxLoadMs), runtime)
       : undefined;
@@ -73,7 +75,8 @@ export class Reader {
     signal: AbortSignal | undefined,
     detailed: boolean,
   ): Promise<unknown[]> {
-    if (keys.length > KEYS_PER_SLICE) return this.#readSlices([...keys], loader, optionsOf, signal, detailed);
+    if (keys.length > this.#keysPerSlice)
+      return this.#readSlices([...keys], loader, optionsOf, signal, detailed);
     const { tier, settings } = this.#reading;
     const fetcher = new BatchFetcher(this.#owner, loader, settings.runtime);
     const values: unknown[] = new Array(keys.length).fill(undefined);
@@ -117,13 +120,13 @@ export class Reader {
     const options = keys.map(optionsOf);
     const values: unknown[] = [];
     let yieldedAt = runtime.monotonic();
-    for (let from = 0; from < keys.length; from += KEYS_PER_SLICE) {
+    for (let from = 0; from < keys.length; from += this.#keysPerSlice) {
       if (runtime.monotonic() - yieldedAt > MAX_BUSY_MS) {
         await new Promise<void>((resolve) => runtime.afterIo(resolve));
         yieldedAt = runtime.monotonic();
       }
       signal?.throwIfAborted();
-      const slice = keys.slice(from, from + KEYS_PER_SLICE);
+      const slice = keys.slice(from, from + this.#keysPerSlice);
       const optionsAt: OptionsOf = (_, index) => options[from + index] as CallOptions;
       values.push(...(await this.readMany(slice, loader, optionsAt, signal, detailed)));
     }

@@ -10,7 +10,7 @@ import {
 import { sleep } from '../../common/runtime.ts';
 import { messageOf, OptionError, StoreError } from '../../errors.ts';
 import { KEY_ATTRIBUTE, TTL_ATTRIBUTE } from './item.ts';
-import { type DynamoClient, type DynamoOptions, Table } from './table.ts';
+import { type DynamoClient, type DynamoOptions, Table, WANTED_KEY } from './table.ts';
 
 const READY_WITHIN_MS = 300_000;
 const FIRST_POLL_MS = 20;
@@ -72,8 +72,10 @@ function checkKey(table: Table, { KeySchema = [], AttributeDefinitions = [] }: T
     ({ AttributeName }) => AttributeName === KEY_ATTRIBUTE,
   )?.AttributeType;
   if (KeySchema.length === 1 && KeySchema[0]?.AttributeName === KEY_ATTRIBUTE && type === 'S') return;
-  const wanted = `the string partition key ${KEY_ATTRIBUTE} and no sort key`;
-  throw new OptionError('table', `names ${table.name}, which exists with another key. It needs ${wanted}.`);
+  throw new OptionError(
+    'table',
+    `names ${table.name}, which exists with another key. It needs ${WANTED_KEY}.`,
+  );
 }
 
 async function hasTtl(table: Table): Promise<boolean> {

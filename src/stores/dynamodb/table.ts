@@ -9,7 +9,7 @@ import {
 } from '@aws-sdk/client-dynamodb';
 import { checkOptionNames, describe } from '../../common/checks.ts';
 import { type Runtime, runtimeOf, sleep } from '../../common/runtime.ts';
-import { ArgumentError, OptionError } from '../../errors.ts';
+import { ArgumentError, messageOf, OptionError } from '../../errors.ts';
 import type { ScanPage } from '../../store/contract.ts';
 import { UNREADABLE } from '../client-clock.ts';
 import {
@@ -32,6 +32,8 @@ export interface DynamoOptions {
   /** The name or ARN of a table that only leasekit uses. */
   table: string;
 }
+
+export const WANTED_KEY: string = `the string partition key ${KEY_ATTRIBUTE} and no sort key`;
 
 const MAX_READS_WITHOUT_PROGRESS = 6;
 const FIRST_BACKOFF_MS = 10;
@@ -166,6 +168,11 @@ export class Table {
     try {
       return await this.send<Output>(command);
     } catch (cause) {
+      if (
+        (cause as Error).name === 'ValidationException' &&
+        /key.*schema|mismatch for key/i.test(messageOf(cause))
+      )
+        throw new Error(`table ${this.name} has another key. It needs ${WANTED_KEY}.`, { cause });
       if ((cause as Error).name !== 'ResourceNotFoundException') throw cause;
       const advice = 'Call createTable(client, { table }) from leasekit/dynamodb once.';
       throw new Error(`table ${this.name} does not exist or is not ready. ${advice}`, { cause });

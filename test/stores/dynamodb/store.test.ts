@@ -2,7 +2,7 @@ import { CreateTableCommand, GetItemCommand, PutItemCommand } from '@aws-sdk/cli
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { RUNTIME, systemRuntime } from '../../../src/common/runtime.ts';
 import { createTable, dynamoStore } from '../../../src/dynamodb.ts';
-import { ABSENT, UNGUARDED } from '../../../src/index.ts';
+import { ABSENT, LeaseCache, UNGUARDED } from '../../../src/index.ts';
 import { type DynamoServer, dynamoClient, startDynamo } from '../../support/dynamo-server.ts';
 import { startProxy } from '../../support/proxy.ts';
 import { cacheOn, testAwkwardKeys, testClocksApart } from '../cache-on-store.ts';
@@ -35,6 +35,28 @@ function recorded() {
 
 testAwkwardKeys(open);
 testClocksApart(open, true);
+
+test('long lists keep few requests under way', async () => {
+  let [underWay, most] = [0, 0];
+  const send = (command) => {
+    most = Math.max(most, ++underWay);
+    return server.client.send(command).finally(() => underWay--);
+  };
+  const options = { ttlMs: 60_000, leaseMs: 20_000, storeTimeoutMs: 10_000 };
+  const cache = new LeaseCache({ store: dynamoStore({ send }, { table }), prefix: 'long', ...options });
+  onTestFinished(() => cache.close());
+  const keys = Array.from({ length: 450 }, (_, index) => `k${index}`);
+  const slices = [];
+  await cache.getMany(keys, (missing) => {
+    slices.push(missing.length);
+    return new Map();
+  });
+  expect(slices).toEqual([200, 200, 50]);
+  expect(cache.stats().sources.filled).toBe(450);
+  await Promise.all(keys.map((key) => cache.invalidate(key)));
+  expect((await cache.inspect('k449')).state).toBe('absent');
+  expect(most).toBeLessThan(300);
+});
 
 describe('the stored format', () => {
   const golden = {
@@ -244,6 +266,8 @@ describe('setting up', () => {
     const AttributeDefinitions = [{ AttributeName: 'id', AttributeType: 'S' }];
     await server.client.send(new CreateTableCommand({ TableName: 'orders', ...key, AttributeDefinitions }));
     await expect(createTable(server.client, { table: 'orders' })).rejects.toThrow(/another key/);
+    const store = dynamoStore(server.client, { table: 'orders' });
+    await expect(read(store, 'k')).rejects.toThrow(/orders has another key.*partition key pk/);
   });
 
   test('bad arguments are named', () => {
