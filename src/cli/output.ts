@@ -4,6 +4,8 @@ import { createWriteStream } from 'node:fs';
 const written: Partial<Record<'stdout' | 'stderr', Promise<NodeJS.ErrnoException | null | undefined>>> = {};
 
 function write(name: keyof typeof written, text: string): void {
+  // A file stream that has failed never calls back again.
+  if (process[name].errored) return;
   const earlier = written[name];
   // A reader that leaves early, as `head` does, must not stop a release or a clean-up.
   if (!earlier) process[name].on('error', () => {});

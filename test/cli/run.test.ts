@@ -106,15 +106,16 @@ describe('the command', () => {
     expect((await startInShell('LEASEKIT >/dev/full', line(['true'])).ended).code).toBe(0);
   });
 
-  /** `set -m` gives the inner shell a process group, to which a terminal would send its signals. */
-  async function asJob(script, command) {
-    const shell = startInShell(`set -m; (echo job $BASHPID; ${script}) & wait -f $!`, line(command));
-    const [, group] = await shell.printed(/job (\d+)\nstarted/);
-    return { shell, signal: (signal) => process.kill(-group, signal) };
+  /** `set -m` gives the job a process group, to which a terminal would send its signals. */
+  async function asJob(job, command) {
+    const shell = startInShell(`set -m; ${job} & echo job $(jobs -p); wait -f $!`, line(command));
+    const [, group] = await shell.printed(/job (\d+)\n/);
+    await shell.printed(/started/);
+    return { shell, group, signal: (signal) => process.kill(-group, signal) };
   }
 
   test('that Ctrl-C ends stops the script that called leasekit', async () => {
-    const { shell, signal } = await asJob('LEASEKIT; echo went on', sh('echo started; exec sleep 40'));
+    const { shell, signal } = await asJob('(LEASEKIT; echo went on)', sh('echo started; exec sleep 40'));
     signal('SIGINT');
     expect((await shell.ended).stdout).not.toContain('went on');
     expect(await locks.holder(name)).toBeUndefined();
@@ -127,6 +128,16 @@ describe('the command', () => {
     shell.child.stdin.end('\n');
     await shell.printed(/ended/);
     await shell.ended;
+  });
+
+  test('leaves a script that called leasekit suspended by Ctrl-Z', async () => {
+    const { shell, group, signal } = await asJob('(LEASEKIT; echo went on)', waitsForInput);
+    signal('SIGTSTP');
+    await shell.printed(/Not suspending/, 'stderr');
+    await until('the script to stop', () => /\) T /.test(readFileSync(`/proc/${group}/stat`, 'latin1')));
+    signal('SIGCONT');
+    shell.child.stdin.end('\n');
+    await shell.printed(/went on/);
   });
 
   test('leaves nothing running when it exits', async () => {
@@ -218,6 +229,13 @@ describe('a held lock', () => {
     outage.release();
     await lease.release();
     expect(await waiting.ended).toMatchObject({ code: 0, stdout: 'ran\n' });
+  });
+
+  test('is given up with its exit code though stderr cannot be written', async () => {
+    const begin = (args) => startInShell('exec LEASEKIT 2>/dev/full', args.with(args.indexOf('1m'), '4s'));
+    const { proxy, waiting } = await standingBy(begin, ['--timeout', '1s']);
+    proxy.silence();
+    expect((await waiting.ended).code).toBe(69);
   });
 
   test("is waited for with no harm from the command's signals, or to others who write to its pipes", async () => {

@@ -11,7 +11,7 @@ import {
   type Order,
   type Report,
 } from './messages.ts';
-import { ProcessTree } from './process-tree.ts';
+import { ProcessTree, sendSignal } from './process-tree.ts';
 
 const GUARD = new URL(`./guard${extname(import.meta.url)}`, import.meta.url);
 const DEADLINES_PER_LEASE = 20;
@@ -65,7 +65,8 @@ function startCommand(guard: ChildProcess, { command, leaseMs }: Job, lease: Lea
   const forward = (signal: NodeJS.Signals): unknown => send({ kind: 'signal', signal });
   const refuseToSuspend = (): void => {
     // The rest of a pipeline has been stopped, and the command would wait for it with the lock held.
-    process.kill(0, 'SIGCONT');
+    // Only a group that we lead is woken: in any other, a script that was suspended would run on.
+    sendSignal(-process.pid, 'SIGCONT');
     warn('Not suspending: the lock would be lost. Ctrl-C ends the command.');
   };
 
