@@ -16,10 +16,12 @@ type Statement = Parameters<PostgresPool['query']>[0];
 class PoolShare implements PostgresPool {
   readonly #pool: PostgresPool;
   readonly #size: number;
-  readonly #running = new Set<object>();
+  /** With the time at which each was sent. */
+  readonly #running = new Map<object, number>();
   readonly #waiting: Deferred<void>[] = [];
-  /** Runs while the share is used up, and starts again at each answer. */
+  /** Runs while statements wait or are refused. */
   #watch: NodeJS.Timeout | undefined;
+  #looks = 0;
   #isBlocked = false;
 
   constructor(pool: PostgresPool, size: number) {
@@ -32,46 +34,56 @@ class PoolShare implements PostgresPool {
     const turn = new Deferred<void>();
     this.#waiting.push(turn);
     this.#admit();
-    if (!this.#running.has(turn)) await turn.promise;
+    if (!this.#running.has(turn)) {
+      this.#watch ??= setInterval(() => void this.#lookIntoStalls(), STALL_MS / 2).unref();
+      await turn.promise;
+    }
     try {
       return await this.#pool.query(statement);
     } finally {
       this.#running.delete(turn);
-      this.#resume();
+      this.#admit();
     }
   }
 
   #admit(): void {
+    this.#isBlocked = false;
     for (const turn of this.#waiting.splice(0, this.#size - this.#running.size)) {
-      this.#running.add(turn);
+      this.#running.set(turn, performance.now());
       turn.resolve();
     }
-    if (this.#waiting.length > 0)
-      this.#watch ??= setInterval(() => void this.#lookIntoStall(), STALL_MS).unref();
   }
 
-  #resume(): void {
-    clearInterval(this.#watch);
-    this.#watch = undefined;
-    this.#isBlocked = false;
-    this.#admit();
-  }
-
-  async #lookIntoStall(): Promise<void> {
-    const watch = this.#watch;
-    const isBlocked = await this.#pool.query({ text: BLOCKED }).then(
-      (result) => (result as { rows: unknown[] }).rows.length > 0,
-      () => undefined,
-    );
-    if (isBlocked === undefined || this.#watch !== watch) return;
-    if (isBlocked) {
-      this.#isBlocked = true;
-      for (const turn of this.#waiting.splice(0)) turn.reject(new Error(LOCKED));
+  async #lookIntoStalls(): Promise<void> {
+    if (this.#waiting.length === 0 && !this.#isBlocked) {
+      clearInterval(this.#watch);
+      this.#watch = undefined;
       return;
     }
-    // Their connections have fallen silent, and may never give their places back.
-    this.#running.clear();
-    this.#resume();
+    const stalled = [...this.#running].filter(([, sentAt]) => performance.now() - sentAt >= STALL_MS);
+    // A look may fall silent too, but more of them than the pool has room for cannot help.
+    if (stalled.length === 0 || this.#looks >= this.#size) return;
+    const isLocked = await this.#findsLock();
+    if (isLocked === false) {
+      // Their connections have fallen silent, and may never give their places back.
+      for (const [turn] of stalled) this.#running.delete(turn);
+      this.#admit();
+    } else if (isLocked && stalled.filter(([turn]) => this.#running.has(turn)).length === this.#size) {
+      this.#isBlocked = true;
+      for (const turn of this.#waiting.splice(0)) turn.reject(new Error(LOCKED));
+    }
+  }
+
+  /** `undefined` if the server could not be asked. */
+  async #findsLock(): Promise<boolean | undefined> {
+    this.#looks++;
+    try {
+      return ((await this.#pool.query({ text: BLOCKED })) as { rows: unknown[] }).rows.length > 0;
+    } catch {
+      return undefined;
+    } finally {
+      this.#looks--;
+    }
   }
 }
 

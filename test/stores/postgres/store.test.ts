@@ -300,6 +300,21 @@ describe('a pool that the application shares', () => {
     for (const name of ['a', 'b']) read(store, name).catch(() => {});
     expect((await read(store, 'c')).stamp).toBe(ABSENT);
   });
+
+  test('gives back the place of a silent connection while another keeps answering', async () => {
+    const proxy = await startProxy(server);
+    const pool = connect({ port: proxy.port, max: 4 });
+    const store = postgresStore(pool);
+    onTestFinished(() => proxy.stop());
+    await read(store, 'a');
+    proxy.silence(({ id }) => id === 0);
+    read(store, 'a').catch(() => {});
+    const keepBusy = async () => {
+      while (pool.totalCount < 3) await read(store, 'b');
+    };
+    await Promise.all([keepBusy(), keepBusy(), keepBusy()]);
+    expect(pool.totalCount).toBeGreaterThanOrEqual(3);
+  });
 });
 
 test('locks and invalidation work behind PgBouncer, and leave nothing on a connection', async () => {
