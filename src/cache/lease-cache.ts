@@ -172,7 +172,8 @@ export class LeaseCache {
 
   /**
    * Frees this instance's load leases and read lease, and closes what it opened; your client stays open.
-   * Waits up to 10 s for changes under way. Reads still finish, without caching; later calls reject. Never rejects.
+   * Waits for queued store calls, and up to 10 s more for changes under way. Reads
+   * still finish, without caching; later calls reject. Never rejects.
    */
   close(): Promise<void> {
     cancelRelease(this.#parts);

@@ -82,8 +82,8 @@ export interface Store {
   readonly maxBatch: number;
   /** Where a request costs little: two batches of this size, one behind the other, beat one of twice the size. */
   readonly minBatch?: number | undefined;
-  /** Where each write is a request: how many names may be under way before more would miss their deadline. */
-  readonly maxNamesInFlight?: number | undefined;
+  /** Where each write is a request: how many swaps may be under way before more would miss their deadline. */
+  readonly maxWritesInFlight?: number | undefined;
   readonly maxDataBytes: number;
 
   /**

@@ -20,7 +20,7 @@ export interface GatewaySettings extends BreakerSettings {
 export class Gateway {
   readonly store: Store;
   readonly runtime: Runtime;
-  readonly maxNamesInFlight: number;
+  readonly maxWritesInFlight: number;
   readonly #group: string | undefined;
   readonly #breaker: Breaker;
   readonly #sizes: BatchSizes;
@@ -31,13 +31,14 @@ export class Gateway {
   /** Batches not yet sent, oldest first. */
   readonly #waiting: Batch[] = [];
   readonly #inFlight: Batch[] = [];
+  #writesInFlight = 0;
   #flushDue = false;
   #headStart = false;
 
   constructor(settings: GatewaySettings) {
     this.store = settings.store;
     this.runtime = settings.runtime;
-    this.maxNamesInFlight = settings.store.maxNamesInFlight ?? Number.POSITIVE_INFINITY;
+    this.maxWritesInFlight = settings.store.maxWritesInFlight ?? Number.POSITIVE_INFINITY;
     this.#group = settings.group;
     this.#breaker = new Breaker(settings);
     this.#sizes = new BatchSizes(settings.store);
@@ -165,18 +166,14 @@ export class Gateway {
 
   /** The queue may be long, and then its last batches say enough. */
   get #namesUnderWay(): number {
-    const waiting = (this.#waiting.at(-1)?.names.length ?? 0) + (this.#waiting.at(-2)?.names.length ?? 0);
-    return waiting + this.#namesInFlight;
-  }
-
-  get #namesInFlight(): number {
-    let names = 0;
+    let names = (this.#waiting.at(-1)?.names.length ?? 0) + (this.#waiting.at(-2)?.names.length ?? 0);
     for (const batch of this.#inFlight) names += batch.names.length;
     return names;
   }
 
-  get #hasRoom(): boolean {
-    return this.#inFlight.length < MAX_BATCHES_IN_FLIGHT && this.#namesInFlight < this.maxNamesInFlight;
+  #hasRoomFor(batch: Batch): boolean {
+    if (this.#inFlight.length >= MAX_BATCHES_IN_FLIGHT) return false;
+    return batch instanceof ReadBatch || this.#writesInFlight < this.maxWritesInFlight;
   }
 
   #enqueue<B extends Batch>(batch: B): B {
@@ -198,7 +195,7 @@ export class Gateway {
    */
   #seal(batch: Batch): void {
     batch.sealed = true;
-    if (this.#headStart || !this.#hasRoom) return;
+    if (this.#headStart || !this.#hasRoomFor(batch)) return;
     const place = this.#waiting.lastIndexOf(batch);
     if (place < 0) return;
     this.#send(this.#waiting.splice(place, 1)[0] as Batch);
@@ -221,17 +218,21 @@ export class Gateway {
   readonly #flush = (): void => {
     this.#flushDue = false;
     if (this.#headStart) return;
-    let sent = 0;
-    while (sent < this.#waiting.length && this.#hasRoom) {
-      this.#send(this.#waiting[sent++] as Batch);
+    let passed = 0;
+    let kept = 0;
+    while (passed < this.#waiting.length && this.#inFlight.length < MAX_BATCHES_IN_FLIGHT) {
+      const batch = this.#waiting[passed++] as Batch;
+      if (this.#hasRoomFor(batch)) this.#send(batch);
+      else this.#waiting[kept++] = batch;
     }
-    this.#waiting.splice(0, sent);
+    this.#waiting.splice(kept, passed - kept);
   };
 
   #send(batch: Batch): void {
     batch.sealed = true;
     batch.sentAt = this.runtime.monotonic();
     this.#inFlight.push(batch);
+    if (batch instanceof SwapBatch) this.#writesInFlight += batch.names.length;
     this.#breaker.run({
       name: batch.names[0] as string,
       send: () => batch.send(this.store, this.#group),
@@ -255,6 +256,7 @@ export class Gateway {
   #settle(batch: Batch, replies: readonly Reply[]): void {
     this.#sizes.noteReply(this.#namesUnderWay);
     this.#inFlight.splice(this.#inFlight.indexOf(batch), 1);
+    if (batch instanceof SwapBatch) this.#writesInFlight -= batch.names.length;
     batch.settle(replies);
     if (this.#waiting.length > 0) this.#flushSoon();
   }

@@ -48,6 +48,19 @@ test('identical swaps are merged, and different swaps of a name are not', async 
   expect(requests[0].args[1]).toBe('group');
 });
 
+test('swaps beyond maxWritesInFlight wait, and reads pass them', async () => {
+  const { gateway, requests } = gatewayTo({ hold: true, maxBatch: 2, maxWritesInFlight: 4 });
+  const kinds = () => requests.map(({ kind }) => kind);
+  for (const name of namesOf(8)) void gateway.swap(put(name, 'x'));
+  void gateway.read('other');
+  await settle();
+  expect(kinds()).toEqual(['swap', 'swap', 'read']);
+  requests[0].answer();
+  await settle();
+  expect(kinds()).toEqual(['swap', 'swap', 'read', 'swap']);
+  expect(requests[3].args[0].map(({ name }) => name)).toEqual(['n4', 'n5']);
+});
+
 test('batches are cut at maxBatch, and sooner for large records', async () => {
   const { gateway, requests } = gatewayTo({ maxBatch: 4 });
   const readAll = () => Promise.all(namesOf(6).map((name) => gateway.read(name)));

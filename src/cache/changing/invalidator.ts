@@ -122,7 +122,7 @@ export class Invalidator {
 
   /** Where the store takes few names at a time, other calls get a turn in between. */
   async #attemptEach(names: readonly string[], attempt: (name: string) => Promise<Seen>): Promise<Outcome[]> {
-    const size = this.#parts.gateway.maxNamesInFlight;
+    const size = this.#parts.gateway.maxWritesInFlight;
     const outcomes: Outcome[] = [];
     for (let from = 0; from < names.length; from += size) {
       for (const result of await Promise.allSettled(names.slice(from, from + size).map(attempt)))

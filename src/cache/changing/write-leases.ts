@@ -142,7 +142,7 @@ class WriteLease {
   /** Whether the lease had to grow. It doubles, so that many small additions cause few renewals. */
   #lengthenFor(keyCount: number): boolean {
     const { settings, gateway } = this.#parts;
-    const keysPerLeaseTime = Math.min(KEYS_PER_LEASE_TIME, gateway.maxNamesInFlight);
+    const keysPerLeaseTime = Math.min(KEYS_PER_LEASE_TIME, gateway.maxWritesInFlight);
     if (keyCount <= keysPerLeaseTime) return false;
     const doublings = Math.ceil(Math.log2(keyCount / keysPerLeaseTime));
     const leaseMs = Math.min(settings.leaseMs * 2 ** doublings, MAX_WAIT_MS);

@@ -47,7 +47,7 @@ export class Reader {
       leaseDraft: encodeEntry(grantLease(EMPTY, settings), 0) as Draft,
     };
     this.#owed = owed;
-    this.#keysPerSlice = Math.min(KEYS_PER_SLICE, parts.gateway.maxNamesInFlight);
+    this.#keysPerSlice = Math.min(KEYS_PER_SLICE, parts.gateway.maxWritesInFlight);
     const limit = maxConcurrentLoads
       ? new LoadLimit(maxConcurrentLoads, Math.max(waitMs, maxLoadMs), runtime)
       : undefined;

@@ -34,7 +34,7 @@ class DynamoStore implements Store {
   readonly clock = 'client';
   readonly maxBatch = 100;
   /** The SDK has 50 connections. */
-  readonly maxNamesInFlight = 200;
+  readonly maxWritesInFlight = 200;
   readonly maxDataBytes = MAX_DATA_BYTES;
   readonly #table: Table;
   /** The stamps of items that we last reported as absent. They save the next create a refused write. */

@@ -93,7 +93,8 @@ class MemcachedStore implements Store {
     const { nodes, hash } = this.#client;
     if (nodes.length === 0) throw new Error('its client has no servers.');
     if (this.#firstLayout === undefined && awaitsDiscovery(this.#client)) {
-      const advice = 'Await client.connect() first, and listen for its autoDiscoverError event.';
+      const advice =
+        'Await client.connect() first; after an autoDiscoverError, disconnect and connect again.';
       throw new Error(`its client has not discovered its servers yet. ${advice}`);
     }
     const ids = nodes.map((node) => node.id);
