@@ -5,6 +5,8 @@ import type { Draft, Result, Seen, Store, Swap } from './contract.ts';
 /** What the gateway gives for one name. It never throws. */
 export type Reply = Seen | StoreError;
 
+export type Picker = <Item>(items: readonly Item[]) => readonly Item[];
+
 /** Operations on distinct names that travel to the store together. */
 export abstract class Batch {
   readonly names: string[] = [];
@@ -19,7 +21,8 @@ export abstract class Batch {
   /** It takes no more operations. */
   sealed = false;
 
-  abstract send(store: Store, group: string | undefined): Promise<readonly Result[]>;
+  /** `pick` chooses the operations that go, from a list that has one for each slot. */
+  abstract send(store: Store, pick: Picker, group: string | undefined): Promise<readonly Result[]>;
 
   settle(replies: readonly Reply[]): void {
     this.#outcome.resolve(replies);
@@ -49,8 +52,8 @@ export class ReadBatch extends Batch {
     this.place(name);
   }
 
-  send(store: Store): Promise<readonly Result[]> {
-    return store.read(this.names, this.create, this.#likelyCharacters);
+  send(store: Store, pick: Picker): Promise<readonly Result[]> {
+    return store.read(pick(this.names), this.create, this.#likelyCharacters);
   }
 }
 
@@ -76,7 +79,7 @@ export class SwapBatch extends Batch {
     );
   }
 
-  send(store: Store, group: string | undefined): Promise<readonly Result[]> {
-    return store.swap(this.#swaps, group);
+  send(store: Store, pick: Picker, group: string | undefined): Promise<readonly Result[]> {
+    return store.swap(pick(this.#swaps), group);
   }
 }

@@ -14,43 +14,57 @@ export interface BreakerSettings {
 
 /** One call to the store, and where its outcome goes. Exactly one of `succeed` and `fail` is called. */
 export interface StoreCall<T> {
-  /** The record to ask for, after a time-out, to learn whether the same node is back. */
-  readonly name: string;
+  /** The records that it is about. After a time-out they are asked for, to learn which shards answer. */
+  readonly names: readonly string[];
   /** Nobody awaits it, so its deadline does not keep the process alive. */
   readonly background?: boolean;
   send(): Promise<T>;
   succeed(reply: T): void;
   fail(error: StoreError): void;
+  /** Gets a reply that came after the time-out. */
+  late?(reply: T): void;
 }
 
-/** Gives each store call a deadline. After a time-out, calls fail at once until the store answers again. */
+/** `undefined` stands for the whole store. */
+type Shard = string | number | undefined;
+
+/** Gives each store call a deadline. After a time-out, calls to that shard fail at once until it answers again. */
 export class Breaker {
   readonly #settings: BreakerSettings;
-  #outage: StoreError | undefined;
-  #probeTimer: Timer | undefined;
-  #probing = false;
+  readonly #outages = new Map<Shard, StoreError>();
+  /** The shards that are being probed, with the timer of the next probe. */
+  readonly #probes = new Map<Shard, Timer | undefined>();
   #closed = false;
 
   constructor(settings: BreakerSettings) {
     this.#settings = settings;
   }
 
+  /** For the whole store. */
   get isOpen(): boolean {
-    return this.#outage !== undefined;
+    return this.#outages.has(undefined);
+  }
+
+  /** For each name, the outage that it would meet. `undefined` while there is none anywhere. */
+  outagesOf(names: readonly string[]): (StoreError | undefined)[] | undefined {
+    if (this.#outages.size === 0) return undefined;
+    const { store } = this.#settings;
+    return names.map((name) => this.#outages.get(undefined) ?? this.#outages.get(store.shardOf?.(name)));
   }
 
   run<T>(call: StoreCall<T>): void {
-    if (this.#outage) call.fail(this.#outage);
-    else this.#attempt(call);
+    const outage = this.outagesOf(call.names)?.find(Boolean);
+    if (outage) call.fail(outage);
+    else this.#attempt(call, () => this.#trip(call.names));
   }
 
   reset(): void {
-    this.#outage = undefined;
+    this.#outages.clear();
   }
 
   close(): void {
     this.#closed = true;
-    this.#probeTimer?.cancel();
+    for (const timer of this.#probes.values()) timer?.cancel();
   }
 
   /** Wraps whatever a store or its client raised. */
@@ -60,7 +74,7 @@ export class Breaker {
     return new StoreError('STORE_UNAVAILABLE', message, { cause });
   }
 
-  #attempt<T>(call: StoreCall<T>): void {
+  #attempt<T>(call: StoreCall<T>, timeOut: () => StoreError): void {
     const { store, runtime, storeTimeoutMs } = this.#settings;
     let settled = false;
     let deadline: Timer | undefined;
@@ -76,13 +90,14 @@ export class Breaker {
     try {
       call.send().then((reply) => {
         if (settle()) call.succeed(reply);
+        else call.late?.(reply);
       }, fail);
     } catch (cause) {
       fail(cause);
     }
     if (store.local || settled) return;
     // After a pause the timer fires first, though the reply may be waiting in the socket.
-    const expire = (): void => runtime.afterIo(() => settle() && call.fail(this.#trip(call.name)));
+    const expire = (): void => runtime.afterIo(() => settle() && call.fail(timeOut()));
     let slicesLeft = Math.min(DEADLINE_SLICES, storeTimeoutMs);
     let leftMs = storeTimeoutMs;
     const nextSlice = (): void => {
@@ -94,32 +109,41 @@ export class Breaker {
     nextSlice();
   }
 
-  #trip(name: string): StoreError {
+  /** Any of the names' shards may be the silent one. The others clear themselves with their first probe. */
+  #trip(names: readonly string[]): StoreError {
     const { store, storeTimeoutMs } = this.#settings;
     const message = `The ${store.label} store did not answer within storeTimeoutMs (${storeTimeoutMs} ms).`;
-    this.#outage ??= new StoreError('STORE_TIMEOUT', message);
-    if (!this.#probing) this.#probe(name);
-    return this.#outage;
+    const outage = new StoreError('STORE_TIMEOUT', message);
+    for (const name of names) this.#suspect(store.shardOf?.(name), name, outage);
+    return outage;
   }
 
-  #probe(name: string): void {
+  #suspect(shard: Shard, name: string, outage: StoreError): StoreError {
+    this.#outages.set(shard, outage);
+    if (!this.#probes.has(shard)) this.#probe(shard, name, outage);
+    return outage;
+  }
+
+  #probe(shard: Shard, name: string, outage: StoreError): void {
     const { store, runtime } = this.#settings;
     if (this.#closed) return;
-    this.#probing = true;
+    this.#probes.set(shard, undefined);
     const answered = (): void => {
-      this.#probing = false;
-      this.#outage = undefined;
+      this.#probes.delete(shard);
+      this.#outages.delete(shard);
     };
-    // A refusal ends the outage too: it costs callers no time, and they see the real cause.
-    this.#attempt({
-      name,
+    const again = (): void => this.#probe(shard, name, outage);
+    const probe: StoreCall<unknown> = {
+      names: [name],
       background: true,
       send: () => store.read([name]),
       succeed: answered,
+      // A refusal ends the outage too: it costs callers no time, and they see the real cause.
       fail: (error) => {
         if (error.code !== 'STORE_TIMEOUT') return answered();
-        this.#probeTimer = runtime.inBackground(PROBE_INTERVAL_MS, () => this.#probe(name));
+        this.#probes.set(shard, runtime.inBackground(PROBE_INTERVAL_MS, again));
       },
-    });
+    };
+    this.#attempt(probe, () => this.#suspect(shard, name, outage));
   }
 }

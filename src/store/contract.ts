@@ -99,6 +99,9 @@ export interface Store {
    */
   swap(swaps: readonly Swap[], group?: string): Promise<readonly Result[]>;
 
+  /** Which of several servers holds the name, if that is known. One that times out then fails only its names. */
+  shardOf?(name: string): string | number | undefined;
+
   /** Pages through at least the names with this prefix that hold a record throughout the scan. */
   scan?(prefix: string, cursor: string | undefined): Promise<ScanPage>;
 

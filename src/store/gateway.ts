@@ -1,10 +1,11 @@
 import { type Runtime, sleep } from '../common/runtime.ts';
 import { StoreError } from '../errors.ts';
-import { type Batch, ReadBatch, type Reply, SwapBatch } from './batch.ts';
+import { type Batch, type Picker, ReadBatch, type Reply, SwapBatch } from './batch.ts';
 import { BATCH_CHARACTERS, BatchSizes } from './batch-sizes.ts';
 import { Breaker, type BreakerSettings } from './breaker.ts';
 import type { Draft, Result, Seen, Store, Swap } from './contract.ts';
 import { Rivals, type Turn } from './rivals.ts';
+import { WriteRoom } from './write-room.ts';
 
 /** More batches wait here, where their deadlines have not started and an outage fails them at once. */
 const MAX_BATCHES_IN_FLIGHT = 32;
@@ -24,6 +25,7 @@ export class Gateway {
   readonly #group: string | undefined;
   readonly #breaker: Breaker;
   readonly #sizes: BatchSizes;
+  readonly #writeRoom: WriteRoom;
   readonly #rivals = new Rivals();
   #openReads: ReadBatch[] = [];
   #openSwaps: SwapBatch | undefined;
@@ -31,20 +33,20 @@ export class Gateway {
   /** Batches not yet sent, oldest first. */
   readonly #waiting: Batch[] = [];
   readonly #inFlight: Batch[] = [];
-  #writesInFlight = 0;
   #flushDue = false;
   #headStart = false;
 
   constructor(settings: GatewaySettings) {
     this.store = settings.store;
     this.runtime = settings.runtime;
-    this.maxWritesInFlight = settings.store.maxWritesInFlight ?? Number.POSITIVE_INFINITY;
     this.#group = settings.group;
     this.#breaker = new Breaker(settings);
+    this.#writeRoom = new WriteRoom(settings.store);
+    this.maxWritesInFlight = this.#writeRoom.limit;
     this.#sizes = new BatchSizes(settings.store);
   }
 
-  /** A call has timed out, and the store has not answered since. */
+  /** A call has timed out, and the store as a whole has not answered since. */
   get isDown(): boolean {
     return this.#breaker.isOpen;
   }
@@ -73,7 +75,8 @@ export class Gateway {
       batch = this.#openSwaps = this.#enqueue(new SwapBatch());
       batch.add(swap);
     }
-    if (batch.names.length >= this.#sizes.swaps || batch.characters >= BATCH_CHARACTERS) this.#seal(batch);
+    const size = Math.min(this.#sizes.swaps, this.#writeRoom.batchSize);
+    if (batch.names.length >= size || batch.characters >= BATCH_CHARACTERS) this.#seal(batch);
     return batch;
   }
 
@@ -135,7 +138,9 @@ export class Gateway {
 
   /** Any other call to the store or its bus, about the record `name`. Rejects with a `StoreError`. */
   call<T>(name: string, send: () => Promise<T>, background = false): Promise<T> {
-    return new Promise((succeed, fail) => this.#breaker.run({ name, background, send, succeed, fail }));
+    return new Promise((succeed, fail) =>
+      this.#breaker.run({ names: [name], background, send, succeed, fail }),
+    );
   }
 
   /** Wraps what the store raised outside a call. */
@@ -172,8 +177,7 @@ export class Gateway {
   }
 
   #hasRoomFor(batch: Batch): boolean {
-    if (this.#inFlight.length >= MAX_BATCHES_IN_FLIGHT) return false;
-    return batch instanceof ReadBatch || this.#writesInFlight < this.maxWritesInFlight;
+    return this.#inFlight.length < MAX_BATCHES_IN_FLIGHT && this.#writeRoom.admits(batch);
   }
 
   #enqueue<B extends Batch>(batch: B): B {
@@ -232,13 +236,26 @@ export class Gateway {
     batch.sealed = true;
     batch.sentAt = this.runtime.monotonic();
     this.#inFlight.push(batch);
-    if (batch instanceof SwapBatch) this.#writesInFlight += batch.names.length;
-    this.#breaker.run({
-      name: batch.names[0] as string,
-      send: () => batch.send(this.store, this.#group),
-      succeed: (results) => this.#settle(batch, this.#accept(batch, results)),
-      fail: (error) => this.#settle(batch, new Array(batch.names.length).fill(error)),
-    });
+    this.#writeRoom.take(batch);
+    // Names on a shard that is down stay behind, so that they do not make the others time out.
+    const outages = this.#breaker.outagesOf(batch.names);
+    const pick: Picker = (items) => (outages ? items.filter((_, slot) => !outages[slot]) : items);
+    const settle = (replies: readonly Reply[]): void => {
+      let next = 0;
+      this.#settle(batch, outages?.map((outage) => outage ?? (replies[next++] as Reply)) ?? replies);
+    };
+    const names = pick(batch.names);
+    if (names.length === 0) settle([]);
+    else {
+      this.#breaker.run({
+        names,
+        send: () => batch.send(this.store, pick, this.#group),
+        succeed: (results) => settle(this.#accept(batch, results)),
+        fail: (error) => settle(new Array(names.length).fill(error)),
+        // Records too large to arrive in time must still teach their size.
+        late: (results) => this.#accept(batch, results),
+      });
+    }
   }
 
   #accept(batch: Batch, results: readonly Result[]): readonly Reply[] {
@@ -256,7 +273,7 @@ export class Gateway {
   #settle(batch: Batch, replies: readonly Reply[]): void {
     this.#sizes.noteReply(this.#namesUnderWay);
     this.#inFlight.splice(this.#inFlight.indexOf(batch), 1);
-    if (batch instanceof SwapBatch) this.#writesInFlight -= batch.names.length;
+    this.#writeRoom.giveBack(batch);
     batch.settle(replies);
     if (this.#waiting.length > 0) this.#flushSoon();
   }

@@ -11,7 +11,7 @@ function setUp(members = {}) {
   function call(send = () => settings.store.read(['name'])) {
     const outcomes = [];
     const note = (outcome) => outcomes.push(outcome.code ?? 'ok');
-    breaker.run({ name: 'name', send, succeed: note, fail: note });
+    breaker.run({ names: ['name'], send, succeed: note, fail: note });
     return outcomes;
   }
   return { breaker, requests, call };

@@ -1,5 +1,6 @@
 import { expect, test, vi } from 'vitest';
 import { ABSENT, absent, UNGUARDED } from '../../src/store/contract.ts';
+import { Gateway } from '../../src/store/gateway.ts';
 import { advance, gatewayTo, settle, useFakeTimers } from './held-store.ts';
 
 useFakeTimers();
@@ -48,17 +49,53 @@ test('identical swaps are merged, and different swaps of a name are not', async 
   expect(requests[0].args[1]).toBe('group');
 });
 
-test('swaps beyond maxWritesInFlight wait, and reads pass them', async () => {
-  const { gateway, requests } = gatewayTo({ hold: true, maxBatch: 2, maxWritesInFlight: 4 });
-  const kinds = () => requests.map(({ kind }) => kind);
+test('swaps beyond maxWritesInFlight wait, also in another gateway, and reads pass them', async () => {
+  const { gateway, requests, settings } = gatewayTo({ hold: true, maxWritesInFlight: 4 });
+  const sent = () => requests.map(({ args }) => args[0][0].name ?? args[0][0]);
   for (const name of namesOf(8)) void gateway.swap(put(name, 'x'));
-  void gateway.read('other');
+  void gateway.read('read');
   await settle();
-  expect(kinds()).toEqual(['swap', 'swap', 'read']);
+  expect(sent()).toEqual(['n0', 'n1', 'n2', 'n3', 'read']);
+  const other = new Gateway(settings);
+  for (const name of ['first', 'second']) void other.swap(put(name, 'x'));
+  await settle();
+  expect(sent().slice(5)).toEqual(['first']);
+  for (const request of requests.slice(0, 2)) request.answer();
+  await settle();
+  expect(sent().slice(6)).toEqual(['n4']);
+});
+
+test('after a time-out, only the names of the shard that stays silent fail', async () => {
+  const { gateway, requests } = gatewayTo({ hold: true, shardOf: (name) => name[0] });
+  const readAll = () => gateway.readAll(['a1', 'b1', 'a2']);
+  const outcomes = async (replies) => (await replies).map((reply) => reply.code ?? 'ok');
+  const first = readAll();
+  await settle();
+  await advance(1000);
+  expect(await outcomes(first)).toEqual(Array(3).fill('STORE_TIMEOUT'));
+  const [, probeOfA, probeOfB] = requests.splice(0);
+  expect([probeOfA.args[0], probeOfB.args[0]]).toEqual([['a1'], ['b1']]);
+  probeOfA.answer();
+  await settle();
+  const second = readAll();
+  await settle();
+  expect(requests.map(({ args }) => args[0])).toEqual([['a1', 'a2']]);
   requests[0].answer();
+  expect(await outcomes(second)).toEqual(['ok', 'STORE_TIMEOUT', 'ok']);
+});
+
+test('a reply that came too late still shrinks the batches after it', async () => {
+  const { gateway, requests, inner } = gatewayTo({ hold: true });
+  await inner.swap(namesOf(4).map((name) => put(name, 'x'.repeat(150_000))));
+  void gateway.readAll(namesOf(4));
   await settle();
-  expect(kinds()).toEqual(['swap', 'swap', 'read', 'swap']);
-  expect(requests[3].args[0].map(({ name }) => name)).toEqual(['n4', 'n5']);
+  await advance(1000);
+  const [late, probe] = requests.splice(0);
+  for (const request of [late, probe]) request.answer();
+  await settle();
+  void gateway.readAll(namesOf(4));
+  await settle();
+  expect(sizesOf(requests)).toEqual([2, 2]);
 });
 
 test('batches are cut at maxBatch, and sooner for large records', async () => {

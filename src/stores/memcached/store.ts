@@ -68,6 +68,11 @@ class MemcachedStore implements Store {
     return this.#spread(keyed, keyIn, (server, share) => server.swap(share));
   }
 
+  shardOf(name: string): string | undefined {
+    const { nodes, hash } = this.#client;
+    return nodes.length > 1 ? hash.getNodesByKey(keyOf(name))[0]?.id : undefined;
+  }
+
   /** A server that fails takes only its own names with it. They are never tried on another. */
   async #spread<Item>(
     items: Item[],

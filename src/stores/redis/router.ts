@@ -21,11 +21,17 @@ export class Router {
   readonly #driver: Driver;
   readonly #mayCrossSlots: boolean;
   #shardOfSlot: Uint16Array | undefined;
+  /** Kept after a refusal, when it may be out of date. */
+  #lastLayout: Uint16Array | undefined;
   #askedAt = Number.NEGATIVE_INFINITY;
 
   constructor(driver: Driver, mayCrossSlots: boolean) {
     this.#driver = driver;
     this.#mayCrossSlots = mayCrossSlots;
+  }
+
+  shardOf(name: string): number | undefined {
+    return this.#lastLayout?.[slotOf(this.#driver.keyPrefix + name)];
   }
 
   /** `send` may get an item twice: after a refusal, and while its slot moves. */
@@ -49,7 +55,7 @@ export class Router {
     };
     const shardOfSlot = this.#shardOfSlot;
     if (shardOfSlot) return sendByShard(items, (item) => shardOfSlot[slotOfItem(item)], onOneNode);
-    if (items.length > 1) this.#askForLayout(nameOf(items[0] as Item));
+    if (items.length > 1 || !this.#lastLayout) this.#askForLayout(nameOf(items[0] as Item));
     return sendByShard(items, slotOfItem, inOneSlot);
   }
 
@@ -64,7 +70,7 @@ export class Router {
         for (const [shard, ranges] of shardsIn(nodes).entries()) {
           for (const [first, last] of ranges) shardOfSlot.fill(shard, first, last + 1);
         }
-        this.#shardOfSlot = shardOfSlot;
+        this.#shardOfSlot = this.#lastLayout = shardOfSlot;
       })
       .catch(() => undefined);
   }

@@ -40,10 +40,11 @@ async function scanCluster(driver: Driver, prefix: string, pattern: string, curs
   const [next, keys, nodes = ''] = await SCAN.run<Page>(driver, [prefix + ending], args);
   const shards = shardsIn(nodes);
   const digest = createHash('sha1').update(JSON.stringify(shards)).digest('base64url');
-  // A key could move from a node that is still to be scanned to one that has been.
-  if (/\[\d+-[<>]-/.test(nodes) || (layout && layout !== digest)) {
+  // A key could move from a node that is still to be scanned to one that has been, so a new layout starts over.
+  if (/\[\d+-[<>]-/.test(nodes)) {
     throw new Error('slots are moving between nodes, so a scan could miss keys. Try again after resharding.');
   }
+  if (layout && layout !== digest) return [`0::${digest}`, []];
   if (next !== '0') return [`${next}:${ending}:${digest}`, keys];
 
   const shardOf = (end: string): number => {

@@ -101,6 +101,10 @@ class RedisStore implements Store {
     });
   }
 
+  shardOf(name: string): number | undefined {
+    return this.#router.shardOf(name);
+  }
+
   scan(prefix: string, cursor: string | undefined): Promise<ScanPage> {
     return scan(this.#driver, prefix, cursor);
   }
