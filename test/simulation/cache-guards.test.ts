@@ -161,7 +161,7 @@ describe('tags and writes', () => {
     ),
     without('the later pages of a scan', STALE_READ, busy(['clear']), [
       INVALIDATOR,
-      'cursor = page.cursor;',
+      'return page.cursor;',
       '',
     ]),
     without('bypassing a write', STALE_READ, dying, [READ_RULES, "if (entry.writers) return 'bypass';", '']),
@@ -330,8 +330,8 @@ describe('the memory tier', () => {
       '[]',
     ]),
     without("a write's announcement", STALE_READ, busy(['write'], memory), [
-      WRITE_LEASES,
-      'if (mayBeWatched(results))',
+      'cache/changing/landing.ts',
+      'if (mayBeWatched(outcomes.filter(hasLanded)))',
       'if (false)',
     ]),
     without("a set's announcement", STALE_READ, busy(['set'], { options: { memory: true, versionOf } }), [

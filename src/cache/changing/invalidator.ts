@@ -1,4 +1,5 @@
-import { aboutKey, StoreError, UnsupportedError } from '../../errors.ts';
+import { StoreError, UnsupportedError } from '../../errors.ts';
+import { EVERYTHING } from '../../memory-tier/messages.ts';
 import type { Reply } from '../../store/batch.ts';
 import { type Draft, type ScanPage, type Seen, UNGUARDED } from '../../store/contract.ts';
 import { UNSEEN } from '../entries.ts';
@@ -12,16 +13,11 @@ import {
 import { EMPTY } from '../entry/entry.ts';
 import { encodeEntry } from '../entry/format.ts';
 import type { Parts } from '../parts.ts';
+import { attemptEach, conclude, hasLanded, mayBeWatched } from './landing.ts';
 import { Owed } from './owed.ts';
 
 /** For a retry, which has only what is owed to say. */
 const NOTHING_NEW: Change = { version: undefined, unversioned: false };
-
-type Outcome = Seen | Error;
-
-function hasLanded(outcome: Outcome | undefined): outcome is Seen {
-  return outcome !== undefined && 'stamp' in outcome;
-}
 
 /** Invalidates keys, tags and the whole prefix: first in the store, then in every memory tier. */
 export class Invalidator {
@@ -29,6 +25,8 @@ export class Invalidator {
   readonly #parts: Parts;
   /** What a plain invalidation leaves of any record that has no markers. */
   readonly #afterUnguarded: Draft | undefined;
+  /** The cursor at which the last clear failed. */
+  #stuckAt: string | undefined;
 
   constructor(parts: Parts) {
     this.#parts = parts;
@@ -36,7 +34,7 @@ export class Invalidator {
     this.owed = new Owed(parts, {
       keys: (keys) => this.keys(keys, NOTHING_NEW),
       tags: (tags) => this.tags(tags),
-      everything: () => this.everything(),
+      everything: () => this.#retryEverything(),
     });
   }
 
@@ -63,52 +61,52 @@ export class Invalidator {
 
   /** `reply` answers a first attempt on the only key. */
   async #dropAll(keys: readonly string[], change: Change, reply?: Reply): Promise<void> {
+    const { owed } = this;
     // An attempt that left before a debt was incurred does not pay it.
-    const paid = reply ? undefined : this.owed.paying('keys', keys);
+    const paid = reply ? undefined : owed.paying('keys', keys);
     const outcomes =
       reply instanceof StoreError || reply?.wrote
         ? [reply]
-        : await this.#attemptEach(keys, (key) => this.#drop(key, change, reply));
-    await this.#conclude('keys', keys, outcomes, paid, (failed) => this.owed.addKeys(failed, change));
+        : await attemptEach(this.#parts.gateway, keys, (key) => this.#drop(key, change, reply));
+    try {
+      await conclude(owed, 'keys', keys, outcomes, (failed) => owed.addKeys(failed, change));
+    } finally {
+      paid?.();
+    }
   }
 
   async tags(tags: readonly string[]): Promise<void> {
-    const { settings, groupChanges } = this.#parts;
-    const paid = this.owed.paying('tags', tags);
-    const outcomes = await this.#attemptEach(tags, async (tag) => {
+    const { settings, gateway, groupChanges } = this.#parts;
+    const { owed } = this;
+    const paid = owed.paying('tags', tags);
+    const outcomes = await attemptEach(gateway, tags, async (tag) => {
       if (settings.versioned) await groupChanges.noteTag(tag);
       return this.#parts.tags.invalidate(tag);
     });
-    await this.#conclude('tags', tags, outcomes, paid, (failed) => this.owed.addTags(failed));
+    await conclude(owed, 'tags', tags, outcomes, (failed) => owed.addTags(failed)).finally(paid);
   }
 
   async everything(): Promise<void> {
-    const { settings, gateway, entries, groupChanges, announcer } = this.#parts;
-    const scan = settings.store.scan?.bind(settings.store);
-    if (!scan) {
+    const { settings, groupChanges } = this.#parts;
+    if (!settings.store.scan) {
       const advice = 'Give every entry one tag, and call invalidateTags with it.';
       throw new UnsupportedError(
         `clear() needs a scan, which the ${settings.store.label} store lacks. ${advice}`,
       );
     }
     const paid = this.owed.paying('everything');
-    const drop = (name: string): Promise<Seen> =>
-      entries.update(name, UNSEEN, (entry, now) => invalidate(entry, now, UNVERSIONED, settings));
+    let cursor: string | undefined;
     try {
       await groupChanges.noteClear();
-      let cursor: string | undefined;
-      do {
-        const page: ScanPage = await gateway.call(entries.space, () => scan(entries.space, cursor));
-        for (const outcome of await this.#attemptEach(page.names, drop))
-          if (!hasLanded(outcome)) throw outcome;
-        cursor = page.cursor;
-      } while (cursor !== undefined);
-      await announcer.announce({ everything: true });
-      paid?.();
+      do cursor = await this.#clearPage(cursor);
+      while (cursor !== undefined);
     } catch (error) {
       this.owed.addEverything();
       throw error;
+    } finally {
+      this.#stuckAt = cursor;
     }
+    await this.owed.announce(EVERYTHING).finally(paid);
   }
 
   /** Lets the changes under way end, then pays for those that failed. */
@@ -120,40 +118,25 @@ export class Invalidator {
     await this.owed.close();
   }
 
-  /** Where the store takes few names at a time, other calls get a turn in between. */
-  async #attemptEach(names: readonly string[], attempt: (name: string) => Promise<Seen>): Promise<Outcome[]> {
-    const size = this.#parts.gateway.maxWritesInFlight;
-    const outcomes: Outcome[] = [];
-    for (let from = 0; from < names.length; from += size) {
-      for (const result of await Promise.allSettled(names.slice(from, from + size).map(attempt)))
-        outcomes.push(result.status === 'fulfilled' ? result.value : result.reason);
-    }
-    return outcomes;
+  /** Starting again would wipe the healthy shards at each retry, so the page that failed is tried first. */
+  async #retryEverything(): Promise<void> {
+    if (this.#stuckAt !== undefined) await this.#clearPage(this.#stuckAt);
+    await this.everything();
   }
 
-  /**
-   * Announces what landed, and owes only the rest. A retry of everything would keep the keys of healthy shards
-   * out of the cache, and might never get to the end of a long list.
-   */
-  async #conclude(
-    kind: 'keys' | 'tags',
-    names: readonly string[],
-    outcomes: readonly Outcome[],
-    paid: (() => void) | undefined,
-    owe: (names: readonly string[]) => void,
-  ): Promise<void> {
-    const firstFailed = outcomes.findIndex((outcome) => !hasLanded(outcome));
-    const landed = firstFailed < 0 ? names : names.filter((_, index) => hasLanded(outcomes[index]));
-    // These become new debts, which `paid` leaves alone.
-    if (firstFailed >= 0) owe(names.filter((_, index) => !hasLanded(outcomes[index])));
-    try {
-      if (mayBeWatched(outcomes.filter(hasLanded))) await this.#parts.announcer.announce({ [kind]: landed });
-    } catch (error) {
-      owe(landed);
-      throw aboutKey(error, landed[0]);
-    }
-    paid?.();
-    if (firstFailed >= 0) throw aboutKey(outcomes[firstFailed], names[firstFailed]);
+  /** Gives the cursor of the next page. */
+  async #clearPage(cursor: string | undefined): Promise<string | undefined> {
+    const { settings, gateway, entries } = this.#parts;
+    const { store } = settings;
+    const drop = (name: string): Promise<Seen> =>
+      entries.update(name, UNSEEN, (entry, now) => invalidate(entry, now, UNVERSIONED, settings));
+    const page = await gateway.call(
+      entries.space,
+      () => store.scan?.(entries.space, cursor) as Promise<ScanPage>,
+    );
+    for (const outcome of await attemptEach(gateway, page.names, drop))
+      if (!hasLanded(outcome)) throw outcome;
+    return page.cursor;
   }
 
   #drop(key: string, given: Change, found: Seen = UNSEEN): Promise<Seen> {
@@ -170,9 +153,4 @@ export class Invalidator {
       });
     return rule === invalidate ? apply(found) : gateway.read(name).then(apply);
   }
-}
-
-/** False only if the store saw, as it made each change, that no memory tier exists. */
-export function mayBeWatched(results: readonly Seen[]): boolean {
-  return results.some((seen) => !(seen.wrote && seen.unwatched));
 }

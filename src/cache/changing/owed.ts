@@ -1,5 +1,6 @@
 import type { Timer } from '../../common/runtime.ts';
 import { StoreError } from '../../errors.ts';
+import { EVERYTHING, type Notice } from '../../memory-tier/messages.ts';
 import { type Change, mergeChanges } from '../entry/change-rules.ts';
 import type { Parts } from '../parts.ts';
 
@@ -24,6 +25,8 @@ export class Owed {
   readonly #keys = new Map<string, Change>();
   readonly #tags = new Map<string, object>();
   #everything: object | undefined;
+  /** The store has a change, and the memory tiers have not been told. They will be told to drop everything. */
+  #announcement: object | undefined;
   /** Where the store cannot be cleared: when the values that overflowed the queue will have expired. */
   #distrustUntil = 0;
   #any = false;
@@ -65,7 +68,20 @@ export class Owed {
     this.#retryLater();
   }
 
-  /** Call it as an invalidation begins, and call the result once it has succeeded. */
+  /** Tells the memory tiers of a change that has landed, and owes that if it fails. */
+  async announce(notice: Notice): Promise<void> {
+    const before = this.#announcement;
+    try {
+      await this.#parts.announcer.announce(notice);
+      if (notice.everything && this.#announcement === before) this.#announcement = undefined;
+    } catch (error) {
+      this.#announcement = {};
+      this.#retryLater();
+      throw error;
+    }
+  }
+
+  /** Call it as an invalidation begins, and call the result once all that failed in it is owed anew. */
   paying(kind: 'keys' | 'tags' | 'everything', names: readonly string[] = []): (() => void) | undefined {
     if (!this.#any) return undefined;
     const debts = kind === 'keys' ? this.#keys : this.#tags;
@@ -107,8 +123,8 @@ export class Owed {
 
   #retryLater(): void {
     const { settings, gateway, life } = this.#parts;
-    this.#any =
-      this.#keys.size + this.#tags.size > 0 || this.#everything !== undefined || this.#isDistrusting();
+    const owesAll = this.#everything !== undefined || this.#announcement !== undefined;
+    this.#any = this.#keys.size + this.#tags.size > 0 || owesAll || this.#isDistrusting();
     if (!this.#any) this.#retryMs = FIRST_RETRY_MS;
     if (!this.#any || this.#retry || life.closed) return;
     this.#retry = settings.runtime.inBackground(this.#retryMs, async () => {
@@ -125,6 +141,7 @@ export class Owed {
       this.#keys.size > 0 && this.#payer.keys([...this.#keys.keys()]),
       this.#tags.size > 0 && this.#payer.tags([...this.#tags.keys()]),
       this.#everything && this.#payer.everything(),
+      this.#announcement && this.announce(EVERYTHING),
     ]);
     for (const attempt of attempts) {
       if (attempt.status === 'rejected') this.#parts.settings.reporter.report(attempt.reason);

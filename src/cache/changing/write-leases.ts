@@ -1,14 +1,14 @@
 import { checkKeys, MAX_WAIT_MS } from '../../common/checks.ts';
 import type { Timer } from '../../common/runtime.ts';
 import { randomToken } from '../../common/token.ts';
-import { ArgumentError, aboutKey, LeaseLostError } from '../../errors.ts';
+import { ArgumentError, LeaseLostError } from '../../errors.ts';
 import type { Seen } from '../../store/contract.ts';
 import { type Rule, UNSEEN } from '../entries.ts';
 import { beginWrite, endWrite, UNVERSIONED } from '../entry/change-rules.ts';
 import type { Policy } from '../entry/entry.ts';
 import type { Parts } from '../parts.ts';
 import type { WriteContext } from '../types.ts';
-import { mayBeWatched } from './invalidator.ts';
+import { attemptEach, conclude } from './landing.ts';
 import type { Owed } from './owed.ts';
 
 /** The writer is told that its lease is lost when this share of it has passed without a renewal. */
@@ -36,7 +36,7 @@ export class WriteLeases {
     proceed: boolean,
   ): Promise<T> {
     const { reporter } = this.#parts.settings;
-    const lease = new WriteLease(this.#parts, (key, rule) => this.#update(key, rule), proceed);
+    const lease = new WriteLease(this.#parts, this.#owed, (key, rule) => this.#update(key, rule), proceed);
     let changing = false;
     try {
       await lease.add(keys);
@@ -49,10 +49,9 @@ export class WriteLeases {
       });
     } finally {
       // A change that threw may still have committed, so it is invalidated too.
-      await lease.end().catch((error) => {
-        if (changing) this.#owed.addKeys([...lease.keys], UNVERSIONED);
-        if (changing) reporter.report(error);
-      });
+      await lease
+        .end((failed) => changing && this.#owed.addKeys(failed, UNVERSIONED))
+        .catch((error) => changing && reporter.report(error));
     }
   }
 
@@ -81,9 +80,10 @@ export class WriteLeases {
 
 /** One change's write lease on its keys, renewed until it ends. */
 class WriteLease {
-  readonly keys = new Set<string>();
+  readonly #keys = new Set<string>();
   readonly #id = randomToken();
   readonly #parts: Parts;
+  readonly #owed: Owed;
   readonly #update: (key: string, rule: Rule) => Promise<Seen>;
   readonly #proceed: boolean;
   /** The cache's settings, with this lease's own length. */
@@ -93,7 +93,13 @@ class WriteLease {
   #expiry: Timer;
   #ended = false;
 
-  constructor(parts: Parts, update: (key: string, rule: Rule) => Promise<Seen>, proceed: boolean) {
+  constructor(
+    parts: Parts,
+    owed: Owed,
+    update: (key: string, rule: Rule) => Promise<Seen>,
+    proceed: boolean,
+  ) {
+    this.#owed = owed;
     this.#parts = parts;
     this.#update = update;
     this.#proceed = proceed;
@@ -112,31 +118,35 @@ class WriteLease {
     if (this.#ended)
       throw new ArgumentError('add() was called after its write had ended. Await it inside change.');
     const { settings } = this.#parts;
-    if (this.#lengthenFor(this.keys.size + keys.length)) {
+    if (this.#lengthenFor(this.#keys.size + keys.length)) {
       // The keys that are covered already must last while the new ones are added.
       await this.#renew();
       return this.add(keys);
     }
-    for (const key of keys) this.keys.add(key);
+    for (const key of keys) this.#keys.add(key);
     try {
       await this.#everywhere(keys, (entry, now) => beginWrite(entry, now, this.#id, this.#policy));
     } catch (error) {
-      if (!this.#proceed) throw aboutKey(error, keys[0]);
+      if (!this.#proceed) throw error;
       settings.reporter.report(error);
     }
   }
 
-  end(): Promise<void> {
+  end(owe: (failed: readonly string[]) => void): Promise<void> {
     const { settings } = this.#parts;
     this.#ended = true;
     this.#renewal.cancel();
     this.#expiry.cancel();
-    return this.#everywhere([...this.keys], (entry, now) => endWrite(entry, now, this.#id, settings));
+    return this.#everywhere([...this.#keys], (entry, now) => endWrite(entry, now, this.#id, settings), owe);
   }
 
-  async #everywhere(keys: readonly string[], rule: Rule): Promise<void> {
-    const results = await Promise.all(keys.map((key) => this.#update(key, rule)));
-    if (mayBeWatched(results)) await this.#parts.announcer.announce({ keys });
+  async #everywhere(
+    keys: readonly string[],
+    rule: Rule,
+    owe?: (failed: readonly string[]) => void,
+  ): Promise<void> {
+    const outcomes = await attemptEach(this.#parts.gateway, keys, (key) => this.#update(key, rule));
+    await conclude(this.#owed, 'keys', keys, outcomes, owe);
   }
 
   /** Whether the lease had to grow. It doubles, so that many small additions cause few renewals. */
@@ -173,7 +183,7 @@ class WriteLease {
         return beginWrite(entry, now, this.#id, policy);
       });
     try {
-      await Promise.all([...this.keys].map(renewOne));
+      await Promise.all([...this.#keys].map(renewOne));
       if (this.#ended) return;
       this.#expiry.cancel();
       this.#expiry = this.#expireAfter(settings.runtime.monotonic() - askedAt, policy);
@@ -191,7 +201,7 @@ class WriteLease {
 
   /** A writer that chose to proceed without the store has accepted what the signal warns of. */
   #lose(): void {
-    if (this.#proceed || this.keys.size === 0) return;
+    if (this.#proceed || this.#keys.size === 0) return;
     this.#abort ??= new AbortController();
     this.#abort.abort(new LeaseLostError('The write lease was lost while the change was running.'));
   }

@@ -6,7 +6,8 @@ import { NO_TAGS, type Value } from '../entry/entry.ts';
 import { BLANK_DATA } from '../entry/format.ts';
 import { lifetimeOf, storable, versionOf } from '../filling.ts';
 import type { Parts } from '../parts.ts';
-import { type Invalidator, mayBeWatched } from './invalidator.ts';
+import type { Invalidator } from './invalidator.ts';
+import { mayBeWatched } from './landing.ts';
 
 /** Stores a value that the caller has just committed, unless something newer may be known. */
 export class WriteThrough {

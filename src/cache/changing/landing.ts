@@ -1,0 +1,52 @@
+// Changes to many names, of which some may fail.
+import { aboutKey } from '../../errors.ts';
+import type { Seen } from '../../store/contract.ts';
+import type { Gateway } from '../../store/gateway.ts';
+import type { Owed } from './owed.ts';
+
+export type Outcome = Seen | Error;
+
+export function hasLanded(outcome: Outcome | undefined): outcome is Seen {
+  return outcome !== undefined && 'stamp' in outcome;
+}
+
+/** False only if the store saw, as it made each change, that no memory tier exists. */
+export function mayBeWatched(results: readonly Seen[]): boolean {
+  return results.some((seen) => !(seen.wrote && seen.unwatched));
+}
+
+/** Where the store takes few writes at a time, other calls get a turn in between. */
+export async function attemptEach(
+  { maxWritesInFlight: size }: Gateway,
+  names: readonly string[],
+  attempt: (name: string) => Promise<Seen>,
+): Promise<Outcome[]> {
+  const outcomes: Outcome[] = [];
+  for (let from = 0; from < names.length; from += size) {
+    for (const result of await Promise.allSettled(names.slice(from, from + size).map(attempt)))
+      outcomes.push(result.status === 'fulfilled' ? result.value : result.reason);
+  }
+  return outcomes;
+}
+
+/**
+ * Announces what landed, gives the rest to `owe` and rejects if there was any. A retry of everything would keep
+ * the keys of healthy shards out of the cache, and might never get to the end of a long list.
+ */
+export async function conclude(
+  owed: Owed,
+  kind: 'keys' | 'tags',
+  names: readonly string[],
+  outcomes: readonly Outcome[],
+  owe?: (failed: readonly string[]) => void,
+): Promise<void> {
+  const firstFailed = outcomes.findIndex((outcome) => !hasLanded(outcome));
+  const landed = firstFailed < 0 ? names : names.filter((_, index) => hasLanded(outcomes[index]));
+  if (firstFailed >= 0) owe?.(names.filter((_, index) => !hasLanded(outcomes[index])));
+  try {
+    if (mayBeWatched(outcomes.filter(hasLanded))) await owed.announce({ [kind]: landed });
+  } catch (error) {
+    throw aboutKey(error, landed[0]);
+  }
+  if (firstFailed >= 0) throw aboutKey(outcomes[firstFailed], names[firstFailed]);
+}
