@@ -132,7 +132,9 @@ export class Breaker {
       this.#probes.delete(shard);
       this.#outages.delete(shard);
     };
-    const again = (): void => this.#probe(shard, name, outage);
+    // A name that has moved can no longer speak for its old shard.
+    const again = (): void =>
+      store.shardOf?.(name) === shard ? this.#probe(shard, name, outage) : answered();
     const probe: StoreCall<unknown> = {
       names: [name],
       background: true,

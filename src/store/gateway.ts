@@ -51,6 +51,11 @@ export class Gateway {
     return this.#breaker.isOpen;
   }
 
+  /** The same for the shard that holds `name`. */
+  isDownFor(name: string): boolean {
+    return this.#breaker.outagesOf([name])?.[0] !== undefined;
+  }
+
   /**
    * Adds a read to a batch; its reply will be at the batch's present `slot`. Reads share a batch only if
    * they pass the same `create` object, and every read of a name that it creates is told that it wrote.

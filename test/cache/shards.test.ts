@@ -1,6 +1,6 @@
 // One server of several falls silent, and the keys on the others must not suffer.
 import { Memcache } from 'memcache';
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Locks, memoryStore, redisStore } from '../../src/index.ts';
 import { memcachedStore } from '../../src/memcached.ts';
 import { namespace, recordName } from '../../src/store/names.ts';
@@ -44,12 +44,12 @@ describe.each(['ioredis', 'node-redis'])('a Cluster with a silent primary, throu
     return { prefix, store, members, nameOn, other };
   }
 
-  /** Until a retry has failed twice more, by when a wrong one would have dropped the key again. */
-  async function expectLeftAlone(cache, other, key) {
+  /** Until two more probes have left, by when a wrong retry would have dropped the key again. */
+  async function expectLeftAlone(store, other, key) {
     await until('the new value', async () => (await other.get(key, () => 'new')) === 'new');
     await until('it to be cached', async () => (await other.read(key, () => 'new')).ttlMs > 0);
-    const { length } = cache.errors;
-    await until('more retries', () => cache.errors.length >= length + 3);
+    const read = vi.spyOn(store, 'read');
+    await until('two probes', () => read.mock.calls.length >= 2);
     expect(await other.get(key, never)).toBe('new');
   }
 
@@ -66,7 +66,7 @@ describe.each(['ioredis', 'node-redis'])('a Cluster with a silent primary, throu
     await change(cache, [near, far]);
     await until('the old value to go', async () => (await other.get(near, () => 'new')) === 'new');
     await until('a hit', async () => (await cache.read(near, () => 'new')).source !== 'unavailable');
-    await expectLeftAlone(cache, other, near);
+    await expectLeftAlone(store, other, near);
   });
 
   test('an announcement that cannot be made is retried without its delete', async () => {
@@ -76,7 +76,7 @@ describe.each(['ioredis', 'node-redis'])('a Cluster with a silent primary, throu
     await other.get(key, () => 'old');
     silence(cluster.primaries[members]);
     await expect(cache.invalidate(key)).rejects.toMatchObject({ code: 'STORE_TIMEOUT' });
-    await expectLeftAlone(cache, other, key);
+    await expectLeftAlone(store, other, key);
   });
 
   test('a lock on another can be taken', async () => {

@@ -19,17 +19,23 @@ import { Owed } from './owed.ts';
 /** For a retry, which has only what is owed to say. */
 const NOTHING_NEW: Change = { version: undefined, unversioned: false };
 
+/** The page may belong to a shard that is gone for good. */
+const STUCK_PAGE_MS = 5000;
+
 /** Invalidates keys, tags and the whole prefix: first in the store, then in every memory tier. */
 export class Invalidator {
   readonly owed: Owed;
   readonly #parts: Parts;
+  /** Where the store takes few writes at a time, other calls get a turn between slices. */
+  readonly #sliceSize: number;
   /** What a plain invalidation leaves of any record that has no markers. */
   readonly #afterUnguarded: Draft | undefined;
-  /** The cursor at which the last clear failed. */
-  #stuckAt: string | undefined;
+  /** Where the last clear failed, and until when that page is worth waiting for. */
+  #stuck: { readonly cursor: string | undefined; readonly until: number } | undefined;
 
   constructor(parts: Parts) {
     this.#parts = parts;
+    this.#sliceSize = parts.gateway.maxWritesInFlight;
     this.#afterUnguarded = encodeEntry(invalidate(EMPTY, 0, UNVERSIONED, parts.settings), 0);
     this.owed = new Owed(parts, {
       keys: (keys) => this.keys(keys, NOTHING_NEW),
@@ -67,7 +73,7 @@ export class Invalidator {
     const outcomes =
       reply instanceof StoreError || reply?.wrote
         ? [reply]
-        : await attemptEach(this.#parts.gateway, keys, (key) => this.#drop(key, change, reply));
+        : await attemptEach(keys, (key) => this.#drop(key, change, reply), this.#sliceSize);
     try {
       await conclude(owed, 'keys', keys, outcomes, (failed) => owed.addKeys(failed, change));
     } finally {
@@ -76,13 +82,17 @@ export class Invalidator {
   }
 
   async tags(tags: readonly string[]): Promise<void> {
-    const { settings, gateway, groupChanges } = this.#parts;
+    const { settings, groupChanges } = this.#parts;
     const { owed } = this;
     const paid = owed.paying('tags', tags);
-    const outcomes = await attemptEach(gateway, tags, async (tag) => {
-      if (settings.versioned) await groupChanges.noteTag(tag);
-      return this.#parts.tags.invalidate(tag);
-    });
+    const outcomes = await attemptEach(
+      tags,
+      async (tag) => {
+        if (settings.versioned) await groupChanges.noteTag(tag);
+        return this.#parts.tags.invalidate(tag);
+      },
+      this.#sliceSize,
+    );
     await conclude(owed, 'tags', tags, outcomes, (failed) => owed.addTags(failed)).finally(paid);
   }
 
@@ -101,10 +111,9 @@ export class Invalidator {
       do cursor = await this.#clearPage(cursor);
       while (cursor !== undefined);
     } catch (error) {
+      this.#stuck = { cursor, until: settings.runtime.monotonic() + STUCK_PAGE_MS };
       this.owed.addEverything();
       throw error;
-    } finally {
-      this.#stuckAt = cursor;
     }
     await this.owed.announce(EVERYTHING).finally(paid);
   }
@@ -120,7 +129,9 @@ export class Invalidator {
 
   /** Starting again would wipe the healthy shards at each retry, so the page that failed is tried first. */
   async #retryEverything(): Promise<void> {
-    if (this.#stuckAt !== undefined) await this.#clearPage(this.#stuckAt);
+    const { cursor, until = 0 } = this.#stuck ?? {};
+    if (cursor !== undefined && this.#parts.settings.runtime.monotonic() < until)
+      await this.#clearPage(cursor);
     await this.everything();
   }
 
@@ -134,7 +145,7 @@ export class Invalidator {
       entries.space,
       () => store.scan?.(entries.space, cursor) as Promise<ScanPage>,
     );
-    for (const outcome of await attemptEach(gateway, page.names, drop))
+    for (const outcome of await attemptEach(page.names, drop, this.#sliceSize))
       if (!hasLanded(outcome)) throw outcome;
     return page.cursor;
   }

@@ -1,7 +1,6 @@
 // Changes to many names, of which some may fail.
 import { aboutKey } from '../../errors.ts';
 import type { Seen } from '../../store/contract.ts';
-import type { Gateway } from '../../store/gateway.ts';
 import type { Owed } from './owed.ts';
 
 export type Outcome = Seen | Error;
@@ -15,11 +14,11 @@ export function mayBeWatched(results: readonly Seen[]): boolean {
   return results.some((seen) => !(seen.wrote && seen.unwatched));
 }
 
-/** Where the store takes few writes at a time, other calls get a turn in between. */
+/** Attempts `size` names at a time. */
 export async function attemptEach(
-  { maxWritesInFlight: size }: Gateway,
   names: readonly string[],
   attempt: (name: string) => Promise<Seen>,
+  size: number = names.length,
 ): Promise<Outcome[]> {
   const outcomes: Outcome[] = [];
   for (let from = 0; from < names.length; from += size) {

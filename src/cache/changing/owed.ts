@@ -137,8 +137,10 @@ export class Owed {
   }
 
   async #pay(): Promise<void> {
+    const { gateway, entries } = this.#parts;
+    const keys = [...this.#keys.keys()].filter((key) => !gateway.isDownFor(entries.nameOf(key)));
     const attempts = await Promise.allSettled([
-      this.#keys.size > 0 && this.#payer.keys([...this.#keys.keys()]),
+      keys.length > 0 && this.#payer.keys(keys),
       this.#tags.size > 0 && this.#payer.tags([...this.#tags.keys()]),
       this.#everything && this.#payer.everything(),
       this.#announcement && this.announce(EVERYTHING),

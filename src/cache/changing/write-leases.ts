@@ -145,7 +145,8 @@ class WriteLease {
     rule: Rule,
     owe?: (failed: readonly string[]) => void,
   ): Promise<void> {
-    const outcomes = await attemptEach(this.#parts.gateway, keys, (key) => this.#update(key, rule));
+    // All at once: a renewal would take a key that has not begun for one whose lease had lapsed.
+    const outcomes = await attemptEach(keys, (key) => this.#update(key, rule));
     await conclude(this.#owed, 'keys', keys, outcomes, owe);
   }
 

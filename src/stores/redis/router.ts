@@ -7,6 +7,8 @@ import { SLOT_COUNT, shardsIn, slotOf } from './slots.ts';
 
 /** Bounds what a cluster is asked while its slots keep moving, or if it never answers. */
 const ASK_EVERY_MS = 2000;
+/** Lone calls follow a slot that has moved without any refusal reaching us. */
+const LAYOUT_LASTS_MS = 30_000;
 
 const NODES = new Script(`
 return { redis.call('CLUSTER', 'NODES') }`);
@@ -23,6 +25,7 @@ export class Router {
   #shardOfSlot: Uint16Array | undefined;
   /** Kept after a refusal, when it may be out of date. */
   #lastLayout: Uint16Array | undefined;
+  #learnedAt = Number.NEGATIVE_INFINITY;
   #askedAt = Number.NEGATIVE_INFINITY;
 
   constructor(driver: Driver, mayCrossSlots: boolean) {
@@ -54,8 +57,9 @@ export class Router {
       });
     };
     const shardOfSlot = this.#shardOfSlot;
+    const isOld = performance.now() - this.#learnedAt > LAYOUT_LASTS_MS;
+    if (isOld || (!shardOfSlot && items.length > 1)) this.#askForLayout(nameOf(items[0] as Item));
     if (shardOfSlot) return sendByShard(items, (item) => shardOfSlot[slotOfItem(item)], onOneNode);
-    if (items.length > 1 || !this.#lastLayout) this.#askForLayout(nameOf(items[0] as Item));
     return sendByShard(items, slotOfItem, inOneSlot);
   }
 
@@ -71,6 +75,7 @@ export class Router {
           for (const [first, last] of ranges) shardOfSlot.fill(shard, first, last + 1);
         }
         this.#shardOfSlot = this.#lastLayout = shardOfSlot;
+        this.#learnedAt = performance.now();
       })
       .catch(() => undefined);
   }

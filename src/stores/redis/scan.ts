@@ -32,20 +32,23 @@ function scanNode(driver: Driver, prefix: string, pattern: string, cursor: strin
 
 /**
  * Goes round the shards, starting with the one that owns the name `prefix`. The cursor holds the node's
- * own cursor, the ending of a name that leads to the node, and a digest of the layout.
+ * own cursor, the ending of a name that leads to the node, a digest of the layout, and whether the scan
+ * has started over.
  */
 async function scanCluster(driver: Driver, prefix: string, pattern: string, cursor = '0::'): Promise<Page> {
-  const [position = '', ending = '', layout] = cursor.split(':');
+  const [position = '', ending = '', layout, again = ''] = cursor.split(':');
   const args = [position, pattern, KEYS_PER_PAGE, 'nodes'];
   const [next, keys, nodes = ''] = await SCAN.run<Page>(driver, [prefix + ending], args);
   const shards = shardsIn(nodes);
   const digest = createHash('sha1').update(JSON.stringify(shards)).digest('base64url');
-  // A key could move from a node that is still to be scanned to one that has been, so a new layout starts over.
-  if (/\[\d+-[<>]-/.test(nodes)) {
+  // A key could move from a node that is still to be scanned to one that has been. A new layout starts the scan
+  // over, but only once: nodes that disagree would do so for ever.
+  const hasChanged = Boolean(layout) && layout !== digest;
+  if (/\[\d+-[<>]-/.test(nodes) || (hasChanged && again)) {
     throw new Error('slots are moving between nodes, so a scan could miss keys. Try again after resharding.');
   }
-  if (layout && layout !== digest) return [`0::${digest}`, []];
-  if (next !== '0') return [`${next}:${ending}:${digest}`, keys];
+  if (hasChanged) return ['0:::again', []];
+  if (next !== '0') return [`${next}:${ending}:${digest}:${again}`, keys];
 
   const shardOf = (end: string): number => {
     const slot = slotOf(driver.keyPrefix + prefix + end);
@@ -57,5 +60,5 @@ async function scanCluster(driver: Driver, prefix: string, pattern: string, curs
   // Every slot is reached by some number below a million.
   let attempt = 0;
   while (shardOf(String(attempt)) !== following) attempt++;
-  return [`0:${attempt}:${digest}`, keys];
+  return [`0:${attempt}:${digest}:${again}`, keys];
 }

@@ -3,7 +3,18 @@ import { slotOf } from '../../../src/stores/redis/slots.ts';
 import { clientNames } from '../../support/redis-clients.ts';
 import { startCluster } from '../../support/redis-cluster.ts';
 import { uniquePrefix } from '../../support/stores.ts';
-import { dataOf, draft, numbered, open, put, remove, scanAll, useServer, withoutGlide } from './setups.ts';
+import {
+  dataOf,
+  draft,
+  numbered,
+  open,
+  put,
+  remove,
+  scanAll,
+  started,
+  useServer,
+  withoutGlide,
+} from './setups.ts';
 import { beginSlotMove } from './slot-move.ts';
 
 const replicaReads = {
@@ -65,6 +76,16 @@ describe('a cluster', () => {
     ]);
     expect(await scanAll(store, '')).toEqual(['moved', 'staying']);
   });
+});
+
+test('a scan gives up while the nodes disagree on the layout', async () => {
+  const cluster = await started(startCluster({ args: ['--cluster-require-full-coverage', 'no'] }));
+  const { store } = await open('ioredis', cluster);
+  await store.read(['connected']);
+  const [first, second] = cluster.primaries;
+  await first.command('CLUSTER', 'FORGET', await second.command('CLUSTER', 'MYID'));
+  const prefix = numbered('p', 60).find((name) => slotOf(name) > 10_923);
+  await expect(scanAll(store, prefix)).rejects.toThrow(/slots are moving/);
 });
 
 describe('one node in cluster mode', () => {
