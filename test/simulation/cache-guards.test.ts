@@ -3,6 +3,7 @@ import { memoryFaults } from './cache/memory-faults.ts';
 import { races } from './cache/races.ts';
 import { type Focus, randomRun } from './cache/random-run.ts';
 import { versionOf } from './cache/script.ts';
+import { IN_SERVICE, shardFaults } from './cache/shard-faults.ts';
 import type { Scenario } from './harness/index.ts';
 import { type Mutation, testMutations } from './harness/mutants.ts';
 
@@ -125,6 +126,28 @@ describe('store failures', () => {
       'store/breaker.ts',
       'if (store.local || settled) return;',
       'return;',
+    ]),
+  ]);
+});
+
+describe('shards', () => {
+  const reads = shardFaults['reads of a silent shard do not hold up the others'];
+  const debt = shardFaults['a debt to a silent shard does not keep other keys out'];
+  testMutations([
+    without('a breaker for each shard', IN_SERVICE, reads, [
+      'store/breaker.ts',
+      'this.#suspect(store.shardOf?.(name), name, outage)',
+      'this.#outages.set(undefined, outage)',
+    ]),
+    without('holding back the names of a silent shard', IN_SERVICE, reads, [
+      'store/gateway.ts',
+      'this.#breaker.outagesOf(batch.names)',
+      'undefined',
+    ]),
+    without('owing only what failed', IN_SERVICE, debt, [
+      'cache/changing/landing.ts',
+      'owe?.(names.filter((_, index) => !hasLanded(outcomes[index])))',
+      'owe?.(names)',
     ]),
   ]);
 });

@@ -1,20 +1,28 @@
 import { parseRecord } from '../../src/expiring/record.ts';
-import { badNetwork, injectFaults, type Product, type Scenario, type World } from './harness/index.ts';
+import {
+  badNetwork,
+  injectFaults,
+  type Product,
+  type Scenario,
+  SHARD_FAULTS,
+  type World,
+} from './harness/index.ts';
 
 interface Conditions {
   clock: 'store' | 'client';
   ttlMs: number;
   /** The longest delay of a request, a resend or a duplicate. */
   slowMs: number;
+  shards?: number;
 }
 
 const FOR_MS = 4000;
 
 /** Four processes on a network that often repeats requests. `act` is called over and over in each. */
 async function underFaults(world: World, product: Product, conditions: Conditions, act) {
-  const { clock, ttlMs, slowMs } = conditions;
+  const { clock, ttlMs, slowMs, shards = 1 } = conditions;
   const { random } = world;
-  world.variant = { ...world.variant, clock, atomicBatches: random.chance(0.5) };
+  world.variant = { ...world.variant, clock, shards, atomicBatches: random.chance(0.5) };
   world.network = { ...badNetwork(world, slowMs), resend: 0.1, duplicate: 0.1 };
   const storeTimeoutMs = random.pick([500, 2 * slowMs]);
   const work = async () => {
@@ -31,7 +39,7 @@ async function underFaults(world: World, product: Product, conditions: Condition
     await Promise.all([caller(), caller(), caller()]);
     await map.close();
   };
-  const kinds = ['pause', 'suspend', 'cut', 'outage'] as const;
+  const kinds = ['pause', 'suspend', 'cut', 'outage', ...(shards > 1 ? SHARD_FAULTS : [])] as const;
   const workers = [work(), work(), work(), work()];
   await Promise.all([
     ...workers,

@@ -11,6 +11,7 @@ const conditions = {
   'lasting records': lasting,
   'brief records': brief,
   'copies of requests that outlive the record': late,
+  shards: { ...lasting, shards: 3 },
   'clients whose clocks differ': { ...lasting, clock: 'client' },
 } as const;
 

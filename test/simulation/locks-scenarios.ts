@@ -5,6 +5,7 @@ import {
   injectFaults,
   type Product,
   type Scenario,
+  SHARD_FAULTS,
   type SimulatedProcess,
   type World,
 } from './harness/index.ts';
@@ -22,6 +23,7 @@ export interface Conditions {
   readonly losesData?: boolean;
   /** The store's clock steps back. Not together with data loss. */
   readonly clockStepsBack?: boolean;
+  readonly sharded?: boolean;
 }
 
 interface Member {
@@ -54,6 +56,7 @@ class Fleet {
       clock: conditions.clock,
       bus: conditions.clock === 'store' && random.chance(0.7),
       atomicBatches: random.chance(0.5),
+      shards: conditions.sharded ? 3 : 1,
     });
     world.network = badNetwork(world, 1200);
     const spawn = () => {
@@ -70,6 +73,7 @@ class Fleet {
     // A machine whose wall clock is set back and which then sleeps has no clock left that knows the time.
     const clockFault = goodWallClocks || random.chance(0.5) ? 'suspend' : 'wall step';
     const kinds: FaultKind[] = ['pause', 'crash', 'cut', 'deafness', 'outage', 'eviction', clockFault];
+    if (conditions.sharded) kinds.push(...SHARD_FAULTS);
     await injectFaults(world, {
       kinds: conditions.losesData ? [...kinds, 'flush', 'restart'] : kinds,
       forMs: STORM_MS,

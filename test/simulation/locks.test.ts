@@ -16,6 +16,7 @@ const stores = {
   'a store whose clock steps back': { clock: 'store', clockStepsBack: true },
   'a store that loses data': { clock: 'store', losesData: true },
   'a store without a clock': { clock: 'client' },
+  'a store with shards': { clock: 'store', sharded: true },
 } as const;
 
 describe('simulated locks', { timeout: exploreTimeoutMs }, () => {

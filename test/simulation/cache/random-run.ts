@@ -5,6 +5,7 @@ import {
   PROCESS_FAULTS,
   type Scenario,
   SERVER_FAULTS,
+  SHARD_FAULTS,
   type World,
 } from '../harness/index.ts';
 import { Deployment, type Setup } from './deployment.ts';
@@ -17,6 +18,7 @@ export interface Focus {
   readonly healthy?: boolean;
   readonly faults?: readonly FaultKind[];
   readonly store?: 'redis' | 'no bus' | 'client clock' | 'skewed client clock';
+  readonly variant?: Partial<World['variant']>;
   readonly options?: Record<string, unknown>;
   readonly habits?: Partial<Habits>;
   /** Loaders read a lagging replica, guarded by `replicaLagMs` or by version floors alone. */
@@ -70,6 +72,7 @@ function drawSetup(world: World, focus: Focus, store: Focus['store']): Setup {
     atomicBatches: random.chance(0.5),
     unwatched: random.chance(0.7),
     maxBatch: random.pick([2, 128, 128]),
+    ...focus.variant,
   };
   if (!healthy && random.chance(0.8)) world.network = badNetwork(world, random.pick([300, 2000]));
   // Markers end by the clients' clocks there, so they protect nothing when those are an hour apart.
@@ -131,8 +134,11 @@ function drawHabits({ random }: World, { options, replicaBehindMs }: Setup): Hab
   };
 }
 
-function drawFaults({ random }: World, exactClocks: boolean): FaultKind[] {
+function drawFaults({ random, variant }: World, exactClocks: boolean): FaultKind[] {
   // A sleep that a step of the wall clock hides is invisible to the process: a run has one or the other.
   const without = exactClocks || random.chance(0.5) ? 'wall step' : 'suspend';
-  return [...PROCESS_FAULTS, ...SERVER_FAULTS].filter((kind) => kind !== without && random.chance(0.35));
+  const drawn = [...PROCESS_FAULTS, ...SERVER_FAULTS].filter(
+    (kind) => kind !== without && random.chance(0.35),
+  );
+  return variant.shards > 1 ? [...drawn, ...SHARD_FAULTS] : drawn;
 }

@@ -5,7 +5,8 @@ import type { World } from './world.ts';
 
 export const PROCESS_FAULTS = ['pause', 'suspend', 'wall step', 'crash', 'cut', 'deafness'] as const;
 export const SERVER_FAULTS = ['outage', 'flush', 'eviction', 'restart', 'lost member list'] as const;
-export type FaultKind = (typeof PROCESS_FAULTS)[number] | (typeof SERVER_FAULTS)[number];
+export const SHARD_FAULTS = ['silent shard', 'reshard'] as const;
+export type FaultKind = (typeof PROCESS_FAULTS | typeof SERVER_FAULTS | typeof SHARD_FAULTS)[number];
 
 export interface Fault {
   readonly kind: FaultKind;
@@ -68,7 +69,7 @@ export async function injectFaults(world: World, plan: FaultPlan): Promise<void>
 }
 
 function strike(world: World, kind: FaultKind, ms: number, snapshot: Snapshot): Fault | undefined {
-  const { random, server, processes } = world;
+  const { random, server, shards, processes } = world;
   const mode = random.pick<CutMode>(['refuse', 'drop', 'queue']);
   if (kind === 'eviction') {
     const name = random.pick([...server.records].filter(([, { durable }]) => !durable))?.[0];
@@ -78,6 +79,9 @@ function strike(world: World, kind: FaultKind, ms: number, snapshot: Snapshot): 
   else if (kind === 'flush') server.flush();
   else if (kind === 'restart') server.restart(snapshot);
   else if (kind === 'lost member list') server.loseMemberLists();
+  else if (kind === 'silent shard')
+    shards.silence(random.int(0, world.variant.shards - 1), ms, mode === 'drop');
+  else if (kind === 'reshard') shards.reshard();
   else {
     const process = random.pick(processes.filter(({ crashed, paused }) => !crashed && !paused));
     if (!process) return undefined;

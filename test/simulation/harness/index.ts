@@ -5,6 +5,7 @@ export {
   injectFaults,
   PROCESS_FAULTS,
   SERVER_FAULTS,
+  SHARD_FAULTS,
 } from './faults.ts';
 export type { SimulatedProcess } from './process.ts';
 export { explore, exploreTimeoutMs, type Product, type Scenario, seeds, simulate } from './run.ts';

@@ -14,6 +14,8 @@ export interface Variant {
   clock: 'store' | 'client';
   maxBatch: number;
   maxDataBytes: number;
+  shards: number;
+  maxWritesInFlight?: number;
 }
 
 export const defaultVariant: Readonly<Variant> = {
@@ -24,14 +26,16 @@ export const defaultVariant: Readonly<Variant> = {
   clock: 'store',
   maxBatch: 128,
   maxDataBytes: 65_536,
+  shards: 1,
 };
 
 /** The `Store` through which one process reaches the server. A call that breaks the contract fails the run. */
 export function connect(world: World, process: SimulatedProcess): Store {
-  const { server, variant, random, scheduler } = world;
+  const { server, shards, variant, random, scheduler } = world;
   const { link } = process;
 
-  function batch(describe: () => string, count: number, step: (slot: number, request: Request) => Seen) {
+  function batch(describe: () => string, names: string[], step: (slot: number, request: Request) => Seen) {
+    const count = names.length;
     const clientNow = variant.clock === 'client' ? process.runtime.wall() : undefined;
     const request = { id: ++world.requests, clientNow };
     const attempt = (slot: number): Result => {
@@ -42,10 +46,11 @@ export function connect(world: World, process: SimulatedProcess): Store {
     return link.request<Result[]>(describe, (answer) => {
       const results = new Array<Result>(count);
       let left = count;
-      const carryOut = (slot: number) => {
-        results[slot] = attempt(slot);
-        if (--left === 0) answer(results);
-      };
+      const carryOut = (slot: number) =>
+        shards.reach(names[slot], () => {
+          results[slot] = attempt(slot);
+          if (--left === 0) answer(results);
+        });
       for (let slot = 0; slot < count; slot++) {
         if (variant.atomicBatches || count === 1) carryOut(slot);
         else scheduler.after(random.next() * world.network.latencyMs * 2, () => carryOut(slot));
@@ -53,19 +58,22 @@ export function connect(world: World, process: SimulatedProcess): Store {
     });
   }
 
-  const single = <T>(what: string, step: () => T) =>
+  const single = <T>(name: string, what: string, step: () => T) =>
     link.request<T>(
       () => what,
-      (answer) => answer(step()),
+      (answer) => shards.reach(name, () => answer(step())),
     );
 
   const bus: Bus = {
-    publish: (channel, text) => single(`publish ${channel} ${text}`, () => server.publish(channel, text)),
+    publish: (channel, text) =>
+      single(channel, `publish ${channel} ${text}`, () => server.publish(channel, text)),
     subscribe: (channel, listener) => link.subscribe(channel, listener),
     reconnect: () => link.resubscribe(),
-    renew: (group, member, leaseMs) => single(`renew ${member}`, () => server.renew(group, member, leaseMs)),
-    announce: (group, text, create) => single(`announce ${text}`, () => server.announce(group, text, create)),
-    leave: (group, member) => single(`leave ${member}`, () => server.leave(group, member)),
+    renew: (group, member, leaseMs) =>
+      single(group, `renew ${member}`, () => server.renew(group, member, leaseMs)),
+    announce: (group, text, create) =>
+      single(group, `announce ${text}`, () => server.announce(group, text, create)),
+    leave: (group, member) => single(group, `leave ${member}`, () => server.leave(group, member)),
   };
 
   return {
@@ -73,19 +81,23 @@ export function connect(world: World, process: SimulatedProcess): Store {
     clock: variant.clock,
     maxBatch: variant.maxBatch,
     maxDataBytes: variant.maxDataBytes,
+    maxWritesInFlight: variant.maxWritesInFlight,
     read([...names], create) {
       checkBatch(world, names, [create]);
       const describe = () => `read ${names}${create ? ` or create ${JSON.stringify(create)}` : ''}`;
-      return batch(describe, names.length, (slot, request) => server.read(names[slot], create, request));
+      return batch(describe, names, (slot, request) => server.read(names[slot], create, request));
     },
     swap([...swaps], group) {
       const [names, drafts] = [swaps.map(({ name }) => name), swaps.map(({ draft }) => draft)];
       checkBatch(world, names, drafts);
       const describe = () => `swap ${JSON.stringify(swaps)}`;
-      return batch(describe, swaps.length, (slot, request) => server.swap(swaps[slot], group, request));
+      return batch(describe, names, (slot, request) => server.swap(swaps[slot], group, request));
     },
-    ...(variant.scan && { scan: (prefix, at) => single(`scan ${prefix}`, () => server.scan(prefix, at)) }),
+    ...(variant.scan && {
+      scan: (prefix, at) => single(`${prefix}${at}`, `scan ${prefix}`, () => server.scan(prefix, at)),
+    }),
     ...(variant.bus && { bus }),
+    ...(variant.shards > 1 && { shardOf: (name) => shards.of(name) }),
   };
 }
 

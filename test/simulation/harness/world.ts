@@ -4,6 +4,7 @@ import { healthyNetwork, type Network } from './link.ts';
 import { type ClockSettings, SimulatedProcess } from './process.ts';
 import { Scheduler } from './scheduler.ts';
 import { Server } from './server.ts';
+import { Shards } from './shards.ts';
 import { defaultVariant, type Variant } from './store.ts';
 
 export interface Violation {
@@ -18,6 +19,7 @@ export class World {
   readonly random: Random;
   readonly scheduler = new Scheduler();
   readonly server = new Server(this);
+  readonly shards = new Shards(this);
   readonly processes: SimulatedProcess[] = [];
   readonly violations: Violation[] = [];
   readonly tracing = Boolean(process.env.LEASEKIT_TRACE);
