@@ -2,7 +2,8 @@ import type { Runtime, Timer } from '../common/runtime.ts';
 import { messageOf, StoreError } from '../errors.ts';
 import type { Store } from './contract.ts';
 
-const PROBE_INTERVAL_MS = 100;
+const PROBE_PAUSE_MS = 100;
+const SHARD_PROBES_AT_ONCE = 4;
 /** A blocked event loop, which may not even have sent the request, uses up only one slice of a deadline. */
 const DEADLINE_SLICES = 4;
 
@@ -33,7 +34,10 @@ export class Breaker {
   readonly #settings: BreakerSettings;
   readonly #outages = new Map<Shard, StoreError>();
   /** The shards that are being probed, with the timer of the next probe. */
-  readonly #probes = new Map<Shard, Timer | undefined>();
+  readonly #nextProbes = new Map<Shard, Timer>();
+  /** Probes are numbered. This is the last one that each shard answered. */
+  readonly #lastAnswered = new Map<Shard, number>();
+  #probesSent = 0;
   #closed = false;
 
   constructor(settings: BreakerSettings) {
@@ -54,8 +58,9 @@ export class Breaker {
 
   run<T>(call: StoreCall<T>): void {
     const outage = this.outagesOf(call.names)?.find(Boolean);
+    const probesBefore = this.#probesSent;
     if (outage) call.fail(outage);
-    else this.#attempt(call, () => this.#trip(call.names));
+    else this.#attempt(call, () => this.#trip(call.names, probesBefore));
   }
 
   reset(): void {
@@ -64,7 +69,7 @@ export class Breaker {
 
   close(): void {
     this.#closed = true;
-    for (const timer of this.#probes.values()) timer?.cancel();
+    for (const timer of this.#nextProbes.values()) timer.cancel();
   }
 
   /** Wraps whatever a store or its client raised. */
@@ -110,31 +115,45 @@ export class Breaker {
   }
 
   /** Any of the names' shards may be the silent one. The others clear themselves with their first probe. */
-  #trip(names: readonly string[]): StoreError {
+  #trip(names: readonly string[], probesBefore: number): StoreError {
     const { store, storeTimeoutMs } = this.#settings;
     const message = `The ${store.label} store did not answer within storeTimeoutMs (${storeTimeoutMs} ms).`;
     const outage = new StoreError('STORE_TIMEOUT', message);
-    for (const name of names) this.#suspect(store.shardOf?.(name), name, outage);
+    for (const name of names) {
+      const shard = store.shardOf?.(name);
+      // Calls that an outage swallowed go on timing out after its end, and must not start it again.
+      if (this.#hasAnswered(shard, probesBefore + 1)) continue;
+      this.#outages.set(shard, outage);
+      if (!this.#nextProbes.has(shard)) this.#probe(shard, name, outage);
+    }
     return outage;
   }
 
-  #suspect(shard: Shard, name: string, outage: StoreError): StoreError {
-    this.#outages.set(shard, outage);
-    if (!this.#probes.has(shard)) this.#probe(shard, name, outage);
-    return outage;
+  /** This probe, or a later one. */
+  #hasAnswered(shard: Shard, probe: number): boolean {
+    return (this.#lastAnswered.get(shard) ?? 0) >= probe;
   }
 
   #probe(shard: Shard, name: string, outage: StoreError): void {
-    const { store, runtime } = this.#settings;
+    const { store, runtime, storeTimeoutMs } = this.#settings;
     if (this.#closed) return;
-    this.#probes.set(shard, undefined);
+    const number = ++this.#probesSent;
     const answered = (): void => {
-      this.#probes.delete(shard);
+      if (this.#hasAnswered(shard, number)) return;
+      this.#lastAnswered.set(shard, number);
+      this.#nextProbes.get(shard)?.cancel();
+      this.#nextProbes.delete(shard);
       this.#outages.delete(shard);
     };
     // A name that has moved can no longer speak for its old shard.
     const again = (): void =>
       store.shardOf?.(name) === shard ? this.#probe(shard, name, outage) : answered();
+    // A client that reroutes loses requests, so a shard's probes overlap. Elsewhere each may hold a connection.
+    const afterMs =
+      shard === undefined
+        ? storeTimeoutMs + PROBE_PAUSE_MS
+        : Math.max(storeTimeoutMs / SHARD_PROBES_AT_ONCE, PROBE_PAUSE_MS);
+    this.#nextProbes.set(shard, runtime.inBackground(Math.ceil(afterMs), again));
     const probe: StoreCall<unknown> = {
       names: [name],
       background: true,
@@ -142,10 +161,9 @@ export class Breaker {
       succeed: answered,
       // A refusal ends the outage too: it costs callers no time, and they see the real cause.
       fail: (error) => {
-        if (error.code !== 'STORE_TIMEOUT') return answered();
-        this.#probes.set(shard, runtime.inBackground(PROBE_INTERVAL_MS, again));
+        if (error.code !== 'STORE_TIMEOUT') answered();
       },
     };
-    this.#attempt(probe, () => this.#suspect(shard, name, outage));
+    this.#attempt(probe, () => outage);
   }
 }

@@ -136,8 +136,19 @@ describe('shards', () => {
   testMutations([
     without('a breaker for each shard', IN_SERVICE, reads, [
       'store/breaker.ts',
-      'this.#suspect(store.shardOf?.(name), name, outage)',
+      'this.#outages.set(shard, outage)',
       'this.#outages.set(undefined, outage)',
+    ]),
+    without(
+      'passing over old time-outs',
+      IN_SERVICE,
+      shardFaults['calls that a blip swallowed do not prolong it'],
+      ['store/breaker.ts', 'this.#hasAnswered(shard, probesBefore + 1)', 'false'],
+    ),
+    without('probes that overlap', IN_SERVICE, shardFaults['a lost probe does not prolong an outage'], [
+      'store/breaker.ts',
+      'shard === undefined',
+      'true',
     ]),
     without('holding back the names of a silent shard', IN_SERVICE, reads, [
       'store/gateway.ts',
@@ -146,8 +157,8 @@ describe('shards', () => {
     ]),
     without('owing only what failed', IN_SERVICE, debt, [
       'cache/changing/landing.ts',
-      'owe?.(names.filter((_, index) => !hasLanded(outcomes[index])))',
-      'owe?.(names)',
+      'names.filter((_, index) => !hasLanded(outcomes[index]))',
+      'names',
     ]),
   ]);
 });

@@ -37,15 +37,20 @@ export async function conclude(
   kind: 'keys' | 'tags',
   names: readonly string[],
   outcomes: readonly Outcome[],
-  owe?: (failed: readonly string[]) => void,
+  owe?: (failed: readonly string[], error: unknown) => void,
 ): Promise<void> {
   const firstFailed = outcomes.findIndex((outcome) => !hasLanded(outcome));
   const landed = firstFailed < 0 ? names : names.filter((_, index) => hasLanded(outcomes[index]));
-  if (firstFailed >= 0) owe?.(names.filter((_, index) => !hasLanded(outcomes[index])));
+  const failure = firstFailed < 0 ? undefined : aboutKey(outcomes[firstFailed], names[firstFailed]);
+  if (failure)
+    owe?.(
+      names.filter((_, index) => !hasLanded(outcomes[index])),
+      failure,
+    );
   try {
     if (mayBeWatched(outcomes.filter(hasLanded))) await owed.announce({ [kind]: landed });
   } catch (error) {
     throw aboutKey(error, landed[0]);
   }
-  if (firstFailed >= 0) throw aboutKey(outcomes[firstFailed], names[firstFailed]);
+  if (failure) throw failure;
 }

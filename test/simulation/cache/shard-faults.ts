@@ -5,18 +5,20 @@ import { expectRead, type Stage, script } from './script.ts';
 
 export const IN_SERVICE = 'healthy shards stay in service';
 const SILENT_MS = 6000;
+const MEMBER_LIST = 'sim:g#members';
 
 /** Two cached keys on different shards, and then the shard of `down` falls silent. */
 function withSilentShard(
   play: (stage: Stage, keys: { down: string; up: string }) => Promise<void>,
+  { silentMs = SILENT_MS, options = {} } = {},
 ): Scenario {
-  const scenario = script({}, async (stage) => {
+  const scenario = script({ options }, async (stage) => {
     const { shards } = stage.world;
     const shardOf = (key) => shards.of(`sim:c#${key}`);
-    const down = 'k3';
+    const down = KEYS.find((key) => shardOf(key) !== shards.of(MEMBER_LIST));
     const up = KEYS.find((key) => shardOf(key) !== shardOf(down));
     await stage.a.getMany([down, up]);
-    shards.silence(shardOf(down), SILENT_MS, true);
+    shards.silence(shardOf(down), silentMs, true);
     await play(stage, { down, up });
     await stage.world.sleep(SILENT_MS);
   });
@@ -57,6 +59,41 @@ export const shardFaults = {
     await expectRead(a.read(down), { version: 2 });
     expect(world.now).toBeLessThan(SILENT_MS);
   }),
+
+  'calls that a blip swallowed do not prolong it': withSilentShard(
+    async (stage, { down }) => {
+      const { world, a } = stage;
+      for (; world.now < 600; await world.sleep(2)) void a.read(down);
+      await world.sleep(450);
+      await expectHits(stage, down);
+    },
+    { silentMs: 800 },
+  ),
+
+  'a lost probe does not prolong an outage': withSilentShard(
+    async (stage, { down }) => {
+      await stage.a.read(down);
+      await stage.world.sleep(300);
+      await expectHits(stage, down);
+    },
+    { silentMs: 1200 },
+  ),
+
+  'an invalidation that partly failed rejects without waiting for a deaf member': withSilentShard(
+    async ({ world, deployment, a, b }, { down, up }) => {
+      await a.read(down);
+      await world.sleep(1000);
+      await b.read(up);
+      b.process.link.deafen(2000);
+      for (const key of [down, up]) deployment.commit(key);
+      const askedAt = world.now;
+      expect(await a.invalidate([down, up])).toEqual({ error: 'STORE_TIMEOUT' });
+      expect(world.now - askedAt).toBeLessThan(50);
+      await world.sleep(1000);
+      await expectRead(b.read(up), { version: 2 });
+    },
+    { options: { memory: true } },
+  ),
 
   'keys that leave a silent shard are served again': withSilentShard(async (stage, { down }) => {
     const { world, a } = stage;
