@@ -1,4 +1,4 @@
-import { type Seen, UNGUARDED } from '../store/contract.ts';
+import { type Swap, UNGUARDED } from '../store/contract.ts';
 import type { Gateway } from '../store/gateway.ts';
 import { namespace, recordName } from '../store/names.ts';
 import type { Settings } from './settings.ts';
@@ -22,13 +22,18 @@ export class GroupChanges {
 
   /** Comes before the scan: a key whose record the scan misses then sees this. */
   async noteClear(): Promise<void> {
-    const { versioned, replicaLagMs } = this.#settings;
-    if (versioned || replicaLagMs > 0) await this.#note(this.#clearName);
+    const { versioned, replicaLagMs, store } = this.#settings;
+    const name = this.#clearName;
+    if (replicaLagMs > 0 && store.clock === 'client') {
+      // A delayed request carries an early date, and must not cover a later note with it.
+      const first = await this.#gateway.read(name);
+      await this.#gateway.update(first, ({ stamp }) => this.#note(name, stamp));
+    } else if (versioned || replicaLagMs > 0) await this.#gateway.swap(this.#note(name));
   }
 
   /** Comes before the tags are deleted. */
   async noteTag(tag: string): Promise<void> {
-    await this.#note(recordName(this.#tagSpace, tag));
+    await this.#gateway.swap(this.#note(recordName(this.#tagSpace, tag)));
   }
 
   async clearedWithinLag(): Promise<boolean> {
@@ -43,11 +48,7 @@ export class GroupChanges {
     return found.some((seen) => seen.data !== undefined);
   }
 
-  #note(name: string): Promise<Seen> {
-    return this.#gateway.swap({
-      name,
-      expected: UNGUARDED,
-      draft: { data: '1', ttlMs: this.#settings.floorMs },
-    });
+  #note(name: string, expected: string = UNGUARDED): Swap {
+    return { name, expected, draft: { data: '1', ttlMs: this.#settings.floorMs } };
   }
 }

@@ -5,7 +5,7 @@ import type { Gateway } from '../store/gateway.ts';
 import { namespace, recordName } from '../store/names.ts';
 import type { TagVersions } from './entry/entry.ts';
 import type { Settings } from './settings.ts';
-import { decodeTag, extendTag, newTag, type TagRecord } from './tag-record.ts';
+import { decodeTag, extendTag, newTag, rewriteTag, type TagRecord } from './tag-record.ts';
 
 /** Tags that were read together with an entry, in the hope of saving a trip. */
 export interface EarlyTags {
@@ -58,13 +58,11 @@ export class Tags {
 
   /** The tags' present versions, creating those that have none. They outlast a lease taken before. */
   async pin(tags: readonly string[]): Promise<PinnedTags> {
-    const draft = this.#newTag;
     let recentlyChanged = false;
     const pinOne = async (tag: string): Promise<[string, string]> => {
       const name = this.#nameOf(tag);
-      const seen = await this.#gateway.update(await this.#gateway.read(name, draft), (found) => {
-        const known = decodeTag(found);
-        const next = known ? extendTag(known, found.now, this.#leaseMs) : draft;
+      const seen = await this.#gateway.update(await this.#gateway.read(name, this.#newTag), (found) => {
+        const next = this.#pinned(found);
         return next && { name, expected: found.stamp, draft: next };
       });
       const record = decodeTag(seen) as TagRecord;
@@ -96,6 +94,18 @@ export class Tags {
       .then((seen) =>
         seen.wrote ? seen : this.#gateway.update(seen, ({ stamp }) => ({ ...swap, expected: stamp })),
       );
+  }
+
+  /** What must replace `found` before a load can rely on it. */
+  #pinned(found: Seen): Draft | undefined {
+    const { store, runtime } = this.#gateway;
+    const known = decodeTag(found);
+    if (!known) return this.#newTag;
+    // A client dates a record as it sends it, and the request may have landed only after an invalidation.
+    if (known.original && store.clock === 'client' && this.#replicaLagMs > 0) {
+      return rewriteTag(known.version, runtime.wall(), this.#newTag.ttlMs);
+    }
+    return extendTag(known, found.now, this.#leaseMs);
   }
 
   #nameOf(tag: string): string {

@@ -25,6 +25,15 @@ describeStores('changes', (context) => {
     expect((await b.read('found', () => 'new')).source).toBe('filled');
   });
 
+  test('a new tag counts as a change for replicaLagMs, and its entries outlast that', async () => {
+    const [a, b] = await pair(context, { replicaLagMs: 1000 });
+    const tagged = { tags: 't' };
+    await a.get('first', told, tagged);
+    let count = 0;
+    await until('the tag to be old', async () => !(await b.get(`k${count++}`, told, tagged)));
+    expect(await b.read('first', never, tagged)).toMatchObject({ value: true, source: 'hit' });
+  });
+
   test('overlapping writes each keep their own lease', async () => {
     const [a, b] = await pair(context);
     await a.write('k', async () => {

@@ -243,6 +243,18 @@ describe('versions and replicas', () => {
       [INVALIDATOR, 'await groupChanges.noteClear();', ''],
     ),
     without(
+      "dating a tag on clients' clocks",
+      STALE_SET,
+      races['a tag whose creation was delayed does not pass for an old one'],
+      ['cache/tags.ts', 'known.original &&', 'false &&'],
+    ),
+    without(
+      "comparing a clear's marker",
+      STALE_SET,
+      races['a delayed clear does not make a later one look old'],
+      ['cache/group-changes.ts', "store.clock === 'client'", 'false'],
+    ),
+    without(
       'the doubt over inherited tags',
       STALE_SET,
       races['a late set does not hide under a tag that was made anew'],

@@ -4,6 +4,7 @@ import { expectRead, holdOnce, script, versionOf } from './script.ts';
 
 const named = { tags: 'named' } as const;
 const lagging = { options: { replicaLagMs: 400 }, replicaBehindMs: 395 };
+const laggingWithoutClock = { ...lagging, variant: { clock: 'client', bus: false } } as const;
 
 const priceRace = (loadMs: number) =>
   script(
@@ -160,6 +161,32 @@ export const races = {
       deployment.commit('k3');
       await b.clear();
       await a.read('k3');
+    },
+  ),
+
+  'a tag whose creation was delayed does not pass for an old one': script(
+    laggingWithoutClock,
+    async ({ world, deployment, a, b, c }) => {
+      holdOnce(a, 'holdRequestMs', /^read sim:t#red.* or create/, 600);
+      const delayed = a.read('k1', named);
+      await world.sleep(550);
+      for (const key of keysWith(['red'])) deployment.commit(key);
+      await b.invalidateTags(['red']);
+      await delayed;
+      await expectRead(c.read('k0', named), { version: 2 });
+    },
+  ),
+
+  'a delayed clear does not make a later one look old': script(
+    laggingWithoutClock,
+    async ({ world, deployment, a, b, c }) => {
+      holdOnce(a, 'holdRequestMs', /^swap.*cleared/, 600);
+      const delayed = a.clear();
+      await world.sleep(550);
+      deployment.commit('k3');
+      await b.clear();
+      await delayed;
+      await expectRead(c.read('k3'), { version: 2 });
     },
   ),
 

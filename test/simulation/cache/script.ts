@@ -6,7 +6,7 @@ import { Deployment, type Setup } from './deployment.ts';
 export interface Stage {
   readonly world: World;
   readonly deployment: Deployment;
-  /** Three processes, with clocks an hour apart. */
+  /** Three processes, with clocks an hour apart where the store keeps the time. */
   readonly a: Client;
   readonly b: Client;
   readonly c: Client;
@@ -19,11 +19,16 @@ export interface Stage {
 export const versionOf = (row) => row.version;
 
 /** One order of events, written out. The checker judges it as it does a random run. */
-export function script(setup: Partial<Setup>, play: (stage: Stage) => Promise<void>): Scenario {
+export function script(
+  { variant, ...setup }: Partial<Setup> & { variant?: Partial<World['variant']> },
+  play: (stage: Stage) => Promise<void>,
+): Scenario {
   return async (world, product) => {
+    Object.assign(world.variant, variant);
     const options = { ttlMs: 60_000, ...setup.options };
     const deployment = new Deployment(world, product, { longestWorkMs: 5000, ...setup, options });
-    const [a, b, c] = [0, 3_600_000, -3_600_000].map((skewMs) => deployment.start({}, { skewMs }));
+    const hourMs = world.variant.clock === 'store' ? 3_600_000 : 0;
+    const [a, b, c] = [0, hourMs, -hourMs].map((skewMs) => deployment.start({}, { skewMs }));
     const change = (client, key) => {
       deployment.commit(key);
       return client.invalidate([key]);

@@ -12,7 +12,7 @@ function withSilentShard(
   play: (stage: Stage, keys: { down: string; up: string }) => Promise<void>,
   { silentMs = SILENT_MS, options = {} } = {},
 ): Scenario {
-  const scenario = script({ options }, async (stage) => {
+  return script({ options, variant: { shards: 3 } }, async (stage) => {
     const { shards } = stage.world;
     const shardOf = (key) => shards.of(`sim:c#${key}`);
     const down = KEYS.find((key) => shardOf(key) !== shards.of(MEMBER_LIST));
@@ -22,10 +22,6 @@ function withSilentShard(
     await play(stage, { down, up });
     await stage.world.sleep(SILENT_MS);
   });
-  return (world, product) => {
-    world.variant.shards = 3;
-    return scenario(world, product);
-  };
 }
 
 /** For two seconds, each read of `key` is a hit that waits for no deadline. */
