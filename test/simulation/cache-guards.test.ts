@@ -98,7 +98,7 @@ describe('lifetimes', () =>
     ),
     without("the reader's own staleMs", STALE_READ, busy(['invalidate'], { options: { staleMs: 1000 } }), [
       READ_RULES,
-      'policy.staleMs > 0 && now < stale.until - stale.forMs + policy.staleMs',
+      'policy.staleMs > 0 && now < staleSince + policy.staleMs',
       'true',
     ]),
   ]));

@@ -38,10 +38,11 @@ export function nextStep(entry: Entry, now: number, tags: readonly string[], pol
     if (now < freshUntil(value) + policy.graceMs) return mayLease && !entry.backoff ? 'refresh' : 'grace';
   }
   if (mayLease) return 'lease';
+  if (!usable || !stale) return 'wait';
+  // A delayed invalidation may have landed after the value's expiry.
+  const staleSince = Math.min(stale.until - stale.forMs, freshUntil(value));
   // The reader's own staleMs applies too, whatever the invalidator's was.
-  if (usable && stale && policy.staleMs > 0 && now < stale.until - stale.forMs + policy.staleMs)
-    return 'stale';
-  return 'wait';
+  return policy.staleMs > 0 && now < staleSince + policy.staleMs ? 'stale' : 'wait';
 }
 
 /** A value that lacks one of the reader's tags would have survived that tag's invalidation. */

@@ -205,6 +205,20 @@ export const races = {
     },
   ),
 
+  'a delayed invalidation does not revive a value that has expired since': script(
+    { options: { ttlMs: 200, staleMs: 60, replicaLagMs: 2000 } },
+    async ({ world, a, b, c, change }) => {
+      // Its marker keeps the record beyond the value's life.
+      await change(b, 'k3');
+      await a.read('k3');
+      holdOnce(b, 'holdRequestMs', /^swap/, 500);
+      await change(b, 'k3');
+      void a.read('k3', { afterMs: 100 });
+      await world.sleep(20);
+      await expectRead(c.read('k3'), { version: 3 });
+    },
+  ),
+
   'a rejected invalidation binds its process, and is made up for': script({}, async (stage) => {
     const { world, a, change } = stage;
     await a.read('k3');
