@@ -59,7 +59,10 @@ Examples:
           // An absorbed failure only makes the wait longer.
           onError: () => {},
         });
-        await Promise.all([cache.invalidate(keys), ...tags.map((tag) => cache.invalidateTags(tag))]);
+        const attempts = [cache.invalidate(keys), ...tags.map((tag) => cache.invalidateTags(tag))];
+        // One failure must not end the process before the memory tiers have heard of the rest.
+        await Promise.allSettled(attempts);
+        await Promise.all(attempts);
         if (args.options.has('json')) printJson({ prefix, keys, tags });
         else print(`Invalidated ${counted({ key: keys, tag: tags })} under the prefix ${shown(prefix)}.`);
         return EXIT.ok;

@@ -4,6 +4,7 @@ import { LeaseCache } from '../../src/index.ts';
 import { gate } from '../support/gate.ts';
 import { startProxy, subscribers } from '../support/proxy.ts';
 import { connect } from '../support/redis-clients.ts';
+import { startCluster } from '../support/redis-cluster.ts';
 import { type RedisServer, startRedis } from '../support/redis-server.ts';
 import { until } from '../support/until.ts';
 import { installCommand } from './command.ts';
@@ -206,6 +207,32 @@ describe('invalidate', () => {
       expect(await plain.get(key, ({ recentlyChanged }) => recentlyChanged)).toBe(true);
     }
     expect(plain.stats().errors).toBe(4);
+  });
+
+  test('tells memory tiers of its keys though a tag fails', async () => {
+    const cluster = await startCluster();
+    onTestFinished(cluster.stop);
+    const cache = await application({ memory: true }, cluster);
+    const holds = (node, name) =>
+      node.command('EXISTS', `${prefix}:${name}`).then(
+        () => true,
+        () => false,
+      );
+    const nodeOf = async (name) =>
+      (await Promise.all(cluster.nodes.map((node) => holds(node, name)))).indexOf(true);
+    const healthy = await nodeOf('g#members');
+    let [key, tag] = [0, 0];
+    while ((await nodeOf(`c#${key}`)) !== healthy) key++;
+    while ((await nodeOf(`u#${tag}`)) === healthy) tag++;
+    await until('a memory hit', async () => (await cache.read(`${key}`, () => 'old')).source === 'memory');
+    await cluster.nodes[await nodeOf(`u#${tag}`)].command('CONFIG', 'SET', 'min-replicas-to-write', 1);
+    const { url } = cluster.nodes[healthy];
+    const args = ['invalidate', `${key}`, '--tag', `${tag}`, '--prefix', prefix, '--url', url];
+    expect(await command.leasekit(args)).toMatchObject({
+      code: 69,
+      stderr: expect.stringContaining('NOREPLICAS'),
+    });
+    expect(await cache.get(`${key}`, () => 'new')).toBe('new');
   });
 
   test("follows a client's keyPrefix", async () => {

@@ -38,7 +38,7 @@ export class Invalidator {
     this.#sliceSize = parts.gateway.maxWritesInFlight;
     this.#afterUnguarded = encodeEntry(invalidate(EMPTY, 0, UNVERSIONED, parts.settings), 0);
     this.owed = new Owed(parts, {
-      keys: (keys) => parts.life.during(() => this.#dropAll(keys, NOTHING_NEW)),
+      keys: (keys) => this.keys(keys, NOTHING_NEW),
       tags: (tags) => this.tags(tags),
       everything: () => this.#retryEverything(),
     });
@@ -48,10 +48,7 @@ export class Invalidator {
     const { settings, gateway, entries, life } = this.#parts;
     const key = keys[0] as string;
     if (keys.length !== 1 || change !== UNVERSIONED || settings.staleMs > 0 || this.owed.changeOf(key)) {
-      // Once a key has failed, the caller gains nothing by waiting for the others' announcement.
-      return new Promise((resolve, reject) => {
-        life.during(() => this.#dropAll(keys, change, undefined, reject)).then(resolve, reject);
-      });
+      return life.during(() => this.#dropAll(keys, change));
     }
     // The usual case needs no rule run for it, and no promise but the caller's.
     const batch = gateway.queueSwap({
@@ -69,12 +66,7 @@ export class Invalidator {
   }
 
   /** `reply` answers a first attempt on the only key. */
-  async #dropAll(
-    keys: readonly string[],
-    change: Change,
-    reply?: Reply,
-    onFailure?: (error: unknown) => void,
-  ): Promise<void> {
+  async #dropAll(keys: readonly string[], change: Change, reply?: Reply): Promise<void> {
     const { owed } = this;
     // An attempt that left before a debt was incurred does not pay it.
     const paid = reply ? undefined : owed.paying('keys', keys);
@@ -83,10 +75,7 @@ export class Invalidator {
         ? [reply]
         : await attemptEach(keys, (key) => this.#drop(key, change, reply), this.#sliceSize);
     try {
-      await conclude(owed, 'keys', keys, outcomes, (failed, error) => {
-        owed.addKeys(failed, change);
-        onFailure?.(error);
-      });
+      await conclude(owed, 'keys', keys, outcomes, (failed) => owed.addKeys(failed, change));
     } finally {
       paid?.();
     }

@@ -37,20 +37,15 @@ export async function conclude(
   kind: 'keys' | 'tags',
   names: readonly string[],
   outcomes: readonly Outcome[],
-  owe?: (failed: readonly string[], error: unknown) => void,
+  owe?: (failed: readonly string[]) => void,
 ): Promise<void> {
   const firstFailed = outcomes.findIndex((outcome) => !hasLanded(outcome));
   const landed = firstFailed < 0 ? names : names.filter((_, index) => hasLanded(outcomes[index]));
-  const failure = firstFailed < 0 ? undefined : aboutKey(outcomes[firstFailed], names[firstFailed]);
-  if (failure)
-    owe?.(
-      names.filter((_, index) => !hasLanded(outcomes[index])),
-      failure,
-    );
+  if (firstFailed >= 0) owe?.(names.filter((_, index) => !hasLanded(outcomes[index])));
   try {
     if (mayBeWatched(outcomes.filter(hasLanded))) await owed.announce({ [kind]: landed });
   } catch (error) {
     throw aboutKey(error, landed[0]);
   }
-  if (failure) throw failure;
+  if (firstFailed >= 0) throw aboutKey(outcomes[firstFailed], names[firstFailed]);
 }
