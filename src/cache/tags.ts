@@ -65,7 +65,7 @@ export class Tags {
         const next = this.#pinned(found);
         return next && { name, expected: found.stamp, draft: next };
       });
-      const record = decodeTag(seen) as TagRecord;
+      const record = this.#decode(seen) as TagRecord;
       recentlyChanged ||= this.#replicaLagMs > 0 && seen.now - record.createdAt < this.#replicaLagMs;
       return [tag, record.version];
     };
@@ -77,7 +77,7 @@ export class Tags {
     const keepOne = async ([tag, version]: TagVersions[number]): Promise<boolean> => {
       const name = this.#nameOf(tag);
       const seen = await this.#gateway.update(await this.#gateway.read(name), (found) => {
-        const record = decodeTag(found);
+        const record = this.#decode(found);
         const draft = record?.version === version ? extendTag(record, found.now, neededMs) : undefined;
         return draft && { name, expected: found.stamp, draft };
       });
@@ -98,14 +98,21 @@ export class Tags {
 
   /** What must replace `found` before a load can rely on it. */
   #pinned(found: Seen): Draft | undefined {
-    const { store, runtime } = this.#gateway;
-    const known = decodeTag(found);
+    const known = this.#decode(found);
     if (!known) return this.#newTag;
-    // A client dates a record as it sends it, and the request may have landed only after an invalidation.
-    if (known.original && store.clock === 'client' && this.#replicaLagMs > 0) {
-      return rewriteTag(known.version, runtime.wall(), this.#newTag.ttlMs);
-    }
-    return extendTag(known, found.now, this.#leaseMs);
+    if (!this.#needsDate(known)) return extendTag(known, found.now, this.#leaseMs);
+    const lifeMs = Math.max(this.#newTag.ttlMs, Math.ceil(known.until - found.now));
+    return rewriteTag(known.version, known.createdAt, lifeMs);
+  }
+
+  /** A client dates a record as it sends it, and the request may have landed only after an invalidation. */
+  #needsDate(tag: TagRecord): boolean {
+    return tag.original && this.#gateway.store.clock === 'client' && this.#replicaLagMs > 0;
+  }
+
+  #decode(seen: Seen): TagRecord | undefined {
+    const tag = decodeTag(seen);
+    return tag && this.#needsDate(tag) ? { ...tag, createdAt: this.#gateway.runtime.wall() } : tag;
   }
 
   #nameOf(tag: string): string {

@@ -61,8 +61,13 @@ describe('format 1', () => {
   });
 
   test('of tags opens', () => {
-    expect(decodeTag(seen('1,5000'))).toEqual({ version: 'S', createdAt: 1000, until: 6000 });
-    expect(decodeTag(seen('1,8192,12.5,V'))).toEqual({ version: 'V', createdAt: 12.5, until: 9192 });
+    expect(decodeTag(seen('1,5000'))).toEqual({ version: 'S', createdAt: 1000, until: 6000, original: true });
+    expect(decodeTag(seen('1,8192,12.5,V'))).toEqual({
+      version: 'V',
+      createdAt: 12.5,
+      until: 9192,
+      original: false,
+    });
   });
 
   test('of names stays, since an invalidation must find what an older release stored', () => {

@@ -246,7 +246,7 @@ describe('versions and replicas', () => {
       "dating a tag on clients' clocks",
       STALE_SET,
       races['a tag whose creation was delayed does not pass for an old one'],
-      ['cache/tags.ts', 'known.original &&', 'false &&'],
+      ['cache/tags.ts', 'tag.original &&', 'false &&'],
     ),
     without(
       "comparing a clear's marker",

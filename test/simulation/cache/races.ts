@@ -177,6 +177,31 @@ export const races = {
     },
   ),
 
+  'nor does one that was created again after it was lost': script(
+    laggingWithoutClock,
+    async ({ world, deployment, a, b, c }) => {
+      const change = () => {
+        for (const key of keysWith(['red'])) deployment.commit(key);
+        return b.invalidateTags(['red']);
+      };
+      holdOnce(a, 'holdRequestMs', /^swap.*t#red/, 50);
+      const delayed = a.read('k0', named);
+      await world.sleep(30);
+      await change();
+      holdOnce(a, 'holdRequestMs', /^swap.*t#red/, 600);
+      await world.sleep(570);
+      await change();
+      await delayed;
+      await expectRead(c.read('k0', named), { version: 3 });
+    },
+  ),
+
+  'dating a tag does not shorten its life': script(laggingWithoutClock, async ({ world, a }) => {
+    await a.process.store.read(['sim:t#red'], { data: '1,9000000', ttlMs: 9_000_000 });
+    await a.read('k0', named);
+    expect(world.server.records.get('sim:t#red').expiresAt - world.server.now).toBeGreaterThan(8_990_000);
+  }),
+
   'a delayed clear does not make a later one look old': script(
     laggingWithoutClock,
     async ({ world, deployment, a, b, c }) => {

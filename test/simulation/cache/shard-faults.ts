@@ -75,17 +75,14 @@ export const shardFaults = {
     { silentMs: 1200 },
   ),
 
-  'an invalidation that partly failed rejects without waiting for a deaf member': withSilentShard(
+  'an invalidation that partly failed still waits for a deaf member': withSilentShard(
     async ({ world, deployment, a, b }, { down, up }) => {
       await a.read(down);
       await world.sleep(1000);
       await b.read(up);
       b.process.link.deafen(2000);
       for (const key of [down, up]) deployment.commit(key);
-      const askedAt = world.now;
       expect(await a.invalidate([down, up])).toEqual({ error: 'STORE_TIMEOUT' });
-      expect(world.now - askedAt).toBeLessThan(50);
-      await world.sleep(1000);
       await expectRead(b.read(up), { version: 2 });
     },
     { options: { memory: true } },

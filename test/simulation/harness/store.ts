@@ -43,7 +43,7 @@ export function connect(world: World, process: SimulatedProcess): Store {
       if (random.chance(0.5)) step(slot, request);
       return new Error('one shard is down');
     };
-    return link.request<Result[]>(describe, (answer) => {
+    const replies = link.request<Result[]>(describe, (answer) => {
       const results = new Array<Result>(count);
       let left = count;
       const carryOut = (slot: number) =>
@@ -56,6 +56,11 @@ export function connect(world: World, process: SimulatedProcess): Store {
         else scheduler.after(random.next() * world.network.latencyMs * 2, () => carryOut(slot));
       }
     });
+    if (clientNow === undefined) return replies;
+    // As on the real stores, a write is dated when it leaves, and its reply when that arrives.
+    const arrived = (result: Result) =>
+      'wrote' in result && result.wrote ? { ...result, now: process.runtime.wall() } : result;
+    return replies.then((results) => results.map(arrived));
   }
 
   const single = <T>(name: string, what: string, step: () => T) =>
