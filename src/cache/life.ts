@@ -10,12 +10,20 @@ export class Life {
   #changes = 0;
   #idle: Deferred<void> | undefined;
 
-  async during<T>(change: () => Promise<T>): Promise<T> {
+  beginChange(): void {
     this.#changes++;
+  }
+
+  endChange(): void {
+    if (--this.#changes === 0) this.#idle?.resolve();
+  }
+
+  async during<T>(change: () => Promise<T>): Promise<T> {
+    this.beginChange();
     try {
       return await change();
     } finally {
-      if (--this.#changes === 0) this.#idle?.resolve();
+      this.endChange();
     }
   }
 

@@ -45,10 +45,10 @@ export class Invalidator {
   }
 
   keys(keys: readonly string[], change: Change): Promise<void> {
-    const { settings, gateway, entries, life } = this.#parts;
+    const { settings, gateway, entries } = this.#parts;
     const key = keys[0] as string;
     if (keys.length !== 1 || change !== UNVERSIONED || settings.staleMs > 0 || this.owed.changeOf(key)) {
-      return life.during(() => this.#dropAll(keys, change));
+      return this.#dropAll(keys, change);
     }
     // The usual case needs no rule run for it, and no promise but the caller's.
     const batch = gateway.queueSwap({
@@ -59,26 +59,24 @@ export class Invalidator {
     const { slot } = batch;
     return batch.replies.then((replies) => {
       const reply = replies[slot] as Reply;
-      return reply instanceof StoreError || mayBeWatched([reply])
-        ? life.during(() => this.#dropAll(keys, change, reply))
-        : undefined;
+      if (reply instanceof StoreError || !reply.wrote) return this.#dropAll(keys, change, reply);
+      // A Cluster cannot tell that no tier exists, so there every call comes this way.
+      return mayBeWatched([reply]) ? this.owed.announce({ keys }, key) : undefined;
     });
   }
 
   /** `reply` answers a first attempt on the only key. */
-  async #dropAll(keys: readonly string[], change: Change, reply?: Reply): Promise<void> {
+  #dropAll(keys: readonly string[], change: Change, reply?: Reply): Promise<void> {
     const { owed } = this;
     // An attempt that left before a debt was incurred does not pay it.
     const paid = reply ? undefined : owed.paying('keys', keys);
-    const outcomes =
-      reply instanceof StoreError || reply?.wrote
-        ? [reply]
-        : await attemptEach(keys, (key) => this.#drop(key, change, reply), this.#sliceSize);
-    try {
-      await conclude(owed, 'keys', keys, outcomes, (failed) => owed.addKeys(failed, change));
-    } finally {
-      paid?.();
-    }
+    return this.#parts.life.during(async () => {
+      const outcomes =
+        reply instanceof StoreError
+          ? [reply]
+          : await attemptEach(keys, (key) => this.#drop(key, change, reply), this.#sliceSize);
+      await conclude(owed, 'keys', keys, outcomes, (failed) => owed.addKeys(failed, change)).finally(paid);
+    });
   }
 
   async tags(tags: readonly string[]): Promise<void> {

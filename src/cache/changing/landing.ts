@@ -42,10 +42,6 @@ export async function conclude(
   const firstFailed = outcomes.findIndex((outcome) => !hasLanded(outcome));
   const landed = firstFailed < 0 ? names : names.filter((_, index) => hasLanded(outcomes[index]));
   if (firstFailed >= 0) owe?.(names.filter((_, index) => !hasLanded(outcomes[index])));
-  try {
-    if (mayBeWatched(outcomes.filter(hasLanded))) await owed.announce({ [kind]: landed });
-  } catch (error) {
-    throw aboutKey(error, landed[0]);
-  }
+  if (mayBeWatched(outcomes.filter(hasLanded))) await owed.announce({ [kind]: landed }, landed[0]);
   if (firstFailed >= 0) throw aboutKey(outcomes[firstFailed], names[firstFailed]);
 }

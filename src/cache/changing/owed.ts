@@ -1,5 +1,5 @@
 import type { Timer } from '../../common/runtime.ts';
-import { StoreError } from '../../errors.ts';
+import { aboutKey, StoreError } from '../../errors.ts';
 import { EVERYTHING, type Notice } from '../../memory-tier/messages.ts';
 import { type Change, mergeChanges } from '../entry/change-rules.ts';
 import type { Parts } from '../parts.ts';
@@ -68,16 +68,19 @@ export class Owed {
     this.#retryLater();
   }
 
-  /** Tells the memory tiers of a change that has landed, and owes that if it fails. */
-  async announce(notice: Notice): Promise<void> {
+  /** Tells the memory tiers of a change that has landed, and owes that if it fails. An error names `key`. */
+  async announce(notice: Notice, key?: string): Promise<void> {
     const before = this.#announcement;
+    this.#parts.life.beginChange();
     try {
       await this.#parts.announcer.announce(notice);
       if (notice.everything && this.#announcement === before) this.#announcement = undefined;
     } catch (error) {
       this.#announcement = {};
       this.#retryLater();
-      throw error;
+      throw key === undefined ? error : aboutKey(error, key);
+    } finally {
+      this.#parts.life.endChange();
     }
   }
 
