@@ -60,7 +60,7 @@ export class Breaker {
     const outage = this.outagesOf(call.names)?.find(Boolean);
     const probesBefore = this.#probesSent;
     if (outage) call.fail(outage);
-    else this.#attempt(call, () => this.#trip(call.names, probesBefore));
+    else this.#attempt(call, () => call.fail(this.#trip(call.names, probesBefore)));
   }
 
   reset(): void {
@@ -79,7 +79,7 @@ export class Breaker {
     return new StoreError('STORE_UNAVAILABLE', message, { cause });
   }
 
-  #attempt<T>(call: StoreCall<T>, timeOut: () => StoreError): void {
+  #attempt<T>(call: StoreCall<T>, onTimeOut?: () => void): void {
     const { store, runtime, storeTimeoutMs } = this.#settings;
     let settled = false;
     let deadline: Timer | undefined;
@@ -102,7 +102,7 @@ export class Breaker {
     }
     if (store.local || settled) return;
     // After a pause the timer fires first, though the reply may be waiting in the socket.
-    const expire = (): void => runtime.afterIo(() => settle() && call.fail(timeOut()));
+    const expire = (): void => runtime.afterIo(() => settle() && onTimeOut?.());
     let slicesLeft = Math.min(DEADLINE_SLICES, storeTimeoutMs);
     let leftMs = storeTimeoutMs;
     const nextSlice = (): void => {
@@ -124,7 +124,7 @@ export class Breaker {
       // Calls that an outage swallowed go on timing out after its end, and must not start it again.
       if (this.#hasAnswered(shard, probesBefore + 1)) continue;
       this.#outages.set(shard, outage);
-      if (!this.#nextProbes.has(shard)) this.#probe(shard, name, outage);
+      if (!this.#nextProbes.has(shard)) this.#probe(shard, name);
     }
     return outage;
   }
@@ -134,7 +134,7 @@ export class Breaker {
     return (this.#lastAnswered.get(shard) ?? 0) >= probe;
   }
 
-  #probe(shard: Shard, name: string, outage: StoreError): void {
+  #probe(shard: Shard, name: string): void {
     const { store, runtime, storeTimeoutMs } = this.#settings;
     if (this.#closed) return;
     const number = ++this.#probesSent;
@@ -146,15 +146,14 @@ export class Breaker {
       this.#outages.delete(shard);
     };
     // A name that has moved can no longer speak for its old shard.
-    const again = (): void =>
-      store.shardOf?.(name) === shard ? this.#probe(shard, name, outage) : answered();
+    const again = (): void => (store.shardOf?.(name) === shard ? this.#probe(shard, name) : answered());
     // A client that reroutes loses requests, so a shard's probes overlap. Elsewhere each may hold a connection.
     const afterMs =
       shard === undefined
         ? storeTimeoutMs + PROBE_PAUSE_MS
         : Math.max(storeTimeoutMs / SHARD_PROBES_AT_ONCE, PROBE_PAUSE_MS);
     this.#nextProbes.set(shard, runtime.inBackground(Math.ceil(afterMs), again));
-    const probe: StoreCall<unknown> = {
+    this.#attempt({
       names: [name],
       background: true,
       send: () => store.read([name]),
@@ -163,7 +162,6 @@ export class Breaker {
       fail: (error) => {
         if (error.code !== 'STORE_TIMEOUT') answered();
       },
-    };
-    this.#attempt(probe, () => outage);
+    });
   }
 }

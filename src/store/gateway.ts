@@ -181,10 +181,6 @@ export class Gateway {
     return names;
   }
 
-  #hasRoomFor(batch: Batch): boolean {
-    return this.#inFlight.length < MAX_BATCHES_IN_FLIGHT && this.#writeRoom.admits(batch);
-  }
-
   #enqueue<B extends Batch>(batch: B): B {
     if (this.#waiting.length >= MAX_BATCHES_WAITING) {
       const message = `${MAX_BATCHES_WAITING} batches are already waiting for the ${this.store.label} store.`;
@@ -204,7 +200,8 @@ export class Gateway {
    */
   #seal(batch: Batch): void {
     batch.sealed = true;
-    if (this.#headStart || !this.#hasRoomFor(batch)) return;
+    if (this.#headStart || this.#inFlight.length >= MAX_BATCHES_IN_FLIGHT || !this.#writeRoom.admits(batch))
+      return;
     const place = this.#waiting.lastIndexOf(batch);
     if (place < 0) return;
     this.#send(this.#waiting.splice(place, 1)[0] as Batch);
@@ -231,7 +228,7 @@ export class Gateway {
     let kept = 0;
     while (passed < this.#waiting.length && this.#inFlight.length < MAX_BATCHES_IN_FLIGHT) {
       const batch = this.#waiting[passed++] as Batch;
-      if (this.#hasRoomFor(batch)) this.#send(batch);
+      if (this.#writeRoom.admits(batch)) this.#send(batch);
       else this.#waiting[kept++] = batch;
     }
     this.#waiting.splice(kept, passed - kept);

@@ -1,11 +1,9 @@
 // Changes to many names, of which some may fail.
 import { aboutKey } from '../../errors.ts';
-import type { Seen } from '../../store/contract.ts';
+import type { Result, Seen } from '../../store/contract.ts';
 import type { Owed } from './owed.ts';
 
-export type Outcome = Seen | Error;
-
-export function hasLanded(outcome: Outcome | undefined): outcome is Seen {
+export function hasLanded(outcome: Result | undefined): outcome is Seen {
   return outcome !== undefined && 'stamp' in outcome;
 }
 
@@ -19,8 +17,8 @@ export async function attemptEach(
   names: readonly string[],
   attempt: (name: string) => Promise<Seen>,
   size: number = names.length,
-): Promise<Outcome[]> {
-  const outcomes: Outcome[] = [];
+): Promise<Result[]> {
+  const outcomes: Result[] = [];
   for (let from = 0; from < names.length; from += size) {
     for (const result of await Promise.allSettled(names.slice(from, from + size).map(attempt)))
       outcomes.push(result.status === 'fulfilled' ? result.value : result.reason);
@@ -36,7 +34,7 @@ export async function conclude(
   owed: Owed,
   kind: 'keys' | 'tags',
   names: readonly string[],
-  outcomes: readonly Outcome[],
+  outcomes: readonly Result[],
   owe?: (failed: readonly string[]) => void,
 ): Promise<void> {
   const firstFailed = outcomes.findIndex((outcome) => !hasLanded(outcome));
