@@ -1,5 +1,4 @@
 import { expect } from 'vitest';
-import { keysWith } from './database.ts';
 import { expectRead, holdOnce, script, versionOf } from './script.ts';
 
 const named = { tags: 'named' } as const;
@@ -71,12 +70,11 @@ export const races = {
   }),
 
   'a restart brings back no invalidated value or tag': script({}, async (stage) => {
-    const { world, deployment, a, b, change, note } = stage;
+    const { world, a, b, change, note, changeTag } = stage;
     await Promise.all([a.read('k3'), a.read('k0', named)]);
     const snapshot = world.server.snapshot();
     await change(b, 'k3');
-    for (const key of keysWith(['red'])) deployment.commit(key);
-    await b.invalidateTags(['red']);
+    await changeTag(b, 'red');
     world.server.restart(snapshot);
     note('restart');
   }),
@@ -98,10 +96,9 @@ export const races = {
 
   'a late set does not hide under a tag that was made anew': script(
     { options: { versionOf } },
-    async ({ world, deployment, a, b, c }) => {
+    async ({ world, deployment, a, b, c, changeTag }) => {
       const late = deployment.commit('k0');
-      for (const key of keysWith(['red'])) deployment.commit(key);
-      await b.invalidateTags(['red']);
+      await changeTag(b, 'red');
       const loading = c.read('k0', { ...named, afterMs: 100 });
       await world.sleep(30);
       await a.set('k0', late);
@@ -142,14 +139,13 @@ export const races = {
 
   'a load that is joined before its tags show does not read an old replica': script(
     lagging,
-    async ({ world, deployment, a, b }) => {
+    async ({ world, a, b, changeTag }) => {
       await a.read('k1', named);
       await world.sleep(500);
       holdOnce(a, 'holdRequestMs', /^swap.*red/, 100);
       const first = a.read('k0', { ...named, afterMs: 50 });
       await world.sleep(30);
-      for (const key of keysWith(['red'])) deployment.commit(key);
-      await b.invalidateTags(['red']);
+      await changeTag(b, 'red');
       await Promise.all([first, a.read('k0', named)]);
     },
   ),
@@ -166,12 +162,11 @@ export const races = {
 
   'a tag whose creation was delayed does not pass for an old one': script(
     laggingWithoutClock,
-    async ({ world, deployment, a, b, c }) => {
+    async ({ world, a, b, c, changeTag }) => {
       holdOnce(a, 'holdRequestMs', /^read sim:t#red.* or create/, 600);
       const delayed = a.read('k1', named);
       await world.sleep(550);
-      for (const key of keysWith(['red'])) deployment.commit(key);
-      await b.invalidateTags(['red']);
+      await changeTag(b, 'red');
       await delayed;
       await expectRead(c.read('k0', named), { version: 2 });
     },
@@ -179,18 +174,14 @@ export const races = {
 
   'nor does one that was created again after it was lost': script(
     laggingWithoutClock,
-    async ({ world, deployment, a, b, c }) => {
-      const change = () => {
-        for (const key of keysWith(['red'])) deployment.commit(key);
-        return b.invalidateTags(['red']);
-      };
+    async ({ world, a, b, c, changeTag }) => {
       holdOnce(a, 'holdRequestMs', /^swap.*t#red/, 50);
       const delayed = a.read('k0', named);
       await world.sleep(30);
-      await change();
+      await changeTag(b, 'red');
       holdOnce(a, 'holdRequestMs', /^swap.*t#red/, 600);
       await world.sleep(570);
-      await change();
+      await changeTag(b, 'red');
       await delayed;
       await expectRead(c.read('k0', named), { version: 3 });
     },

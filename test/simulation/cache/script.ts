@@ -1,6 +1,7 @@
 import { expect } from 'vitest';
 import type { Fault, Scenario, World } from '../harness/index.ts';
 import type { Client } from './client.ts';
+import { keysWith } from './database.ts';
 import { Deployment, type Setup } from './deployment.ts';
 
 export interface Stage {
@@ -12,6 +13,8 @@ export interface Stage {
   readonly c: Client;
   /** Commits a change to `key`, and has `client` invalidate it. */
   change(client: Client, key: string): Promise<unknown>;
+  /** The same for every key that has `tag`, by invalidating the tag. */
+  changeTag(client: Client, tag: string): Promise<unknown>;
   /** Tells the checker of a fault that the script has caused. */
   note(kind: Fault['kind'], client?: Client, ms?: number): void;
 }
@@ -33,8 +36,12 @@ export function script(
       deployment.commit(key);
       return client.invalidate([key]);
     };
+    const changeTag = (client, tag) => {
+      for (const key of keysWith([tag])) deployment.commit(key);
+      return client.invalidateTags([tag]);
+    };
     const note = (kind, client, ms = 0) => deployment.noteFault({ kind, ms, process: client?.process });
-    await play({ world, deployment, a, b, c, change, note });
+    await play({ world, deployment, a, b, c, change, changeTag, note });
     await deployment.finish();
   };
 }
