@@ -63,8 +63,9 @@ export class LockTable {
     this.#isLocal = context.settings.store.local === true;
   }
 
-  async read(name: string): Promise<View> {
-    return this.#view(name, await this.#context.read('lock', name));
+  /** Whoever watches a record passes its last view, since other locks may push that out of `#views`. */
+  async read(name: string, last?: View): Promise<View> {
+    return this.#view(name, await this.#context.read('lock', name), last);
   }
 
   /** How long until the bearer of `ticket` may take the lock, if its record stays as it is. */
@@ -225,10 +226,10 @@ export class LockTable {
     this.#views.set(name, { record: rules.released(held, undefined), stamp, inherited: false, now, since });
   }
 
-  #view(name: string, { data, stamp, inherited, now, writtenAt }: Seen): View {
+  #view(name: string, { data, stamp, inherited, now, writtenAt }: Seen, last?: View): View {
     const record = data === undefined ? undefined : decodeLock(data, writtenAt);
     if (data !== undefined && !record) throw unreadable(name, this.#context.recordName('lock', name));
-    const known = this.#views.get(name);
+    const known = last?.stamp === stamp ? last : this.#views.get(name);
     const since = known?.stamp === stamp ? known.since : this.#context.settings.runtime.monotonic();
     const view = { record, stamp, inherited, now, since };
     this.#views.set(name, view);

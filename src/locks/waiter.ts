@@ -51,11 +51,11 @@ export class Waiter {
         const hasJoined = await queue.keep(ticket, waitedMs);
         // Either reply shows a release that came before the holder could have found us in the queue.
         if (view.record?.state === 'held') view = await table.markWanted(name, view);
-        else if (hasJoined) view = await table.read(name);
+        else if (hasJoined) view = await table.read(name, view);
         const blockedMs = table.blockedMs(view, ticket);
         if (blockedMs > 0) {
           await this.#sleep(watch, Math.min(blockedMs, this.#pollMs(queue), waitMs - this.#waitedMs()));
-          [view] = await Promise.all([table.read(name), queue.read()]);
+          [view] = await Promise.all([table.read(name, view), queue.read()]);
         }
         throwIfCancelled(this.#context, this.#request);
         result = await table.take(name, leaseMs, view, ticket);
@@ -94,7 +94,7 @@ export class Waiter {
       let view = first;
       while (view.stamp === first.stamp && this.#table.blockedMs(view) > 0) {
         await this.#sleep(watch, Math.min(this.#context.settings.pollMs, this.#table.blockedMs(view)));
-        view = await this.#table.read(name);
+        view = await this.#table.read(name, view);
       }
       return await this.#table.take(name, leaseMs, view);
     } finally {
