@@ -2,9 +2,7 @@ import { checkOptionNames, describe } from '../common/checks.ts';
 import { ArgumentError, OptionError } from '../errors.ts';
 import { checkFenceValue } from './fence.ts';
 
-const NAME = '#leasekitFence';
-const VALUE = ':leasekitFence';
-const CONDITION = `attribute_not_exists(${NAME}) OR ${NAME} <= ${VALUE}`;
+const PLACEHOLDER = 'leasekitFence';
 // SET is a reserved word, so on its own it can only start the clause.
 const SET_CLAUSE = /(?<![\w#:.])SET(?!\w)/i;
 
@@ -29,7 +27,8 @@ export interface FencedWrite {
 
 /**
  * A copy of `input` that DynamoDB refuses, with a `ConditionalCheckFailedException`, if the item has seen a
- * higher fence. A put or an update also records this fence in the item. Your own condition still applies.
+ * higher fence. A put or an update also records this fence in the item. Your own condition still applies,
+ * and so does an earlier fence on another attribute.
  */
 export function withFence<Input extends FencedWrite>(
   input: Input,
@@ -51,22 +50,31 @@ export function withFence<Input extends FencedWrite>(
   }
   const value = document ? fence : { N: String(fence) };
   const { Item, UpdateExpression, ConditionExpression } = input;
-  // Without an expression, only this tells an update from a delete.
-  const isUpdate = !Item && (UpdateExpression !== undefined || input.ReturnValues === 'ALL_NEW');
+  const id = freePlaceholder(input);
+  const condition = `attribute_not_exists(#${id}) OR #${id} <= :${id}`;
   return {
     ...input,
-    ...(Item && { Item: { ...Item, [attribute]: value } }),
-    ...(isUpdate && { UpdateExpression: settingFence(UpdateExpression) }),
+    // An update without an expression looks just like a delete. Both get one, and the SDK sends none with a delete.
+    ...(Item
+      ? { Item: { ...Item, [attribute]: value } }
+      : { UpdateExpression: settingFence(id, UpdateExpression) }),
     ConditionExpression: ConditionExpression
-      ? `(${CONDITION}) AND ${grouped(ConditionExpression)}`
-      : CONDITION,
-    ExpressionAttributeNames: { ...input.ExpressionAttributeNames, [NAME]: attribute },
-    ExpressionAttributeValues: { ...input.ExpressionAttributeValues, [VALUE]: value },
+      ? `(${condition}) AND ${grouped(ConditionExpression)}`
+      : condition,
+    ExpressionAttributeNames: { ...input.ExpressionAttributeNames, [`#${id}`]: attribute },
+    ExpressionAttributeValues: { ...input.ExpressionAttributeValues, [`:${id}`]: value },
   };
 }
 
-function settingFence(update = ''): string {
-  const set = `SET ${NAME} = ${VALUE}`;
+/** Reusing the placeholder of an earlier fence would replace its check. */
+function freePlaceholder({ ExpressionAttributeNames: names }: FencedWrite): string {
+  let id = PLACEHOLDER;
+  for (let count = 2; names?.[`#${id}`] !== undefined; count++) id = `${PLACEHOLDER}${count}`;
+  return id;
+}
+
+function settingFence(id: string, update = ''): string {
+  const set = `SET #${id} = :${id}`;
   return SET_CLAUSE.test(update) ? update.replace(SET_CLAUSE, `${set}, `) : `${set} ${update}`.trimEnd();
 }
 

@@ -3,6 +3,7 @@ import {
   DeleteItemCommand,
   GetItemCommand,
   PutItemCommand,
+  TransactWriteItemsCommand,
   UpdateItemCommand,
 } from '@aws-sdk/client-dynamodb';
 import { sql } from 'drizzle-orm';
@@ -11,7 +12,7 @@ import pg from 'pg';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { withFence } from '../../src/dynamodb.ts';
 import { checkFence, createTables } from '../../src/postgres.ts';
-import { type DynamoServer, startDynamo } from '../support/dynamo-server.ts';
+import { type DynamoServer, dynamoClient, startDynamo } from '../support/dynamo-server.ts';
 import { type PostgresServer, startPostgres } from '../support/postgres-server.ts';
 import { uniquePrefix } from '../support/stores.ts';
 import { until } from '../support/until.ts';
@@ -208,6 +209,48 @@ describe('withFence', () => {
     await thing.put(2);
     await expect(thing.update(1, input)).rejects.toMatchObject(refused);
     await thing.update(3, input);
+  });
+
+  test.each([undefined, 'NONE', 'ALL_OLD', 'UPDATED_OLD', 'UPDATED_NEW'])(
+    'an update without an expression records its fence, with ReturnValues %s',
+    async (ReturnValues) => {
+      const thing = item();
+      await thing.update(2, { ReturnValues });
+      await expect(thing.put(1)).rejects.toMatchObject(refused);
+    },
+  );
+
+  test('no update expression is sent with a delete or a check, alone or in a transaction', async () => {
+    const client = dynamoClient(server);
+    onTestFinished(() => client.destroy());
+    const textOf = (body) => (typeof body === 'string' ? body : new TextDecoder().decode(body));
+    const bodyOf = ({ request }) => Promise.reject(new Error(textOf(request.body)));
+    client.middlewareStack.add(() => bodyOf, { step: 'build' });
+    const input = withFence({ TableName, Key: { id: { S: 'a' } } }, 1);
+    const TransactItems = [{ Delete: input }, { ConditionCheck: input }];
+    for (const command of [new DeleteItemCommand(input), new TransactWriteItemsCommand({ TransactItems })]) {
+      const { message: body } = await client.send(command).catch((error) => error);
+      expect(body).toContain('ConditionExpression');
+      expect(body).not.toContain('UpdateExpression');
+    }
+  });
+
+  test.each([
+    ['put', PutItemCommand, 'Item', {}],
+    ['update', UpdateItemCommand, 'Key', { UpdateExpression: 'REMOVE b' }],
+    ['delete', DeleteItemCommand, 'Key', {}],
+  ])('two fences on one %s both hold', async (kind, Command, field, rest) => {
+    const Key = { id: { S: uniquePrefix() } };
+    const both = (input, a: number, b: number) =>
+      withFence(withFence({ TableName, ...input }, a, { attribute: 'fa' }), b, { attribute: 'fb' });
+    const send = (a: number, b: number) =>
+      server.client.send(new Command(both({ [field]: Key, ...rest }, a, b)));
+    await server.client.send(new PutItemCommand(both({ Item: Key }, 10, 20)));
+    await expect(send(9, 20)).rejects.toMatchObject(refused);
+    await expect(send(10, 19)).rejects.toMatchObject(refused);
+    await send(11, 21);
+    const { Item } = await server.client.send(new GetItemCommand({ TableName, Key }));
+    expect(Item).toEqual(kind === 'delete' ? undefined : { ...Key, fa: { N: '11' }, fb: { N: '21' } });
   });
 
   test('takes another attribute and plain numbers, and refuses bad input', () => {
