@@ -1,5 +1,9 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
-import type { Codec } from '../values/codec.ts';
+import { Codec } from '../values/codec.ts';
+import { EncodedValue } from '../values/encoded.ts';
+
+/** It knows no registered class, so it shows each instance as what that instance stores. */
+const bare = new Codec({});
 
 /**
  * A test for stored values whose time does not depend on how much of `expected` is right. Digests are
@@ -8,21 +12,22 @@ import type { Codec } from '../values/codec.ts';
 export function equalTo(expected: unknown, codec: Codec, key: string): (stored: unknown) => boolean {
   const digestOf = (value: unknown): Buffer =>
     createHash('sha256')
-      .update(codec.encode(inOrder(value), key))
+      .update(spell(bare.decodeAnyType(codec.encode(value, key), key), key))
       .digest();
-  // The round trip refuses what cannot be stored, such as a cycle, before `inOrder` walks it.
+  // A stored value has made this round trip too, and a registered class may change on the way.
   const wanted = digestOf(codec.decode(codec.encode(expected, key), key));
   return (stored) => timingSafeEqual(digestOf(stored), wanted);
 }
 
-/** A copy in which equal objects list their fields alike. */
-function inOrder(value: unknown): unknown {
-  if (Array.isArray(value)) return value.map(inOrder);
-  if (value instanceof Map) return new Map([...value].map(([key, item]) => [key, inOrder(item)]));
-  if (value instanceof Date) return new Date(value);
-  if (typeof value !== 'object' || value === null) return value;
-  const prototype: object | null = Object.getPrototypeOf(value);
-  if (prototype !== null && Object.getPrototypeOf(prototype) !== null) return value;
-  const fields = Object.entries(value).sort(([one], [other]) => (one < other ? -1 : 1));
-  return Object.fromEntries(fields.map(([name, field]) => [name, inOrder(field)]));
+/** One text for equal values. The codec's own shows the order of fields, and which parts are one object. */
+function spell(value: unknown, key: string): string {
+  const list = (kind: string, parts: Iterable<unknown>): string =>
+    `${kind}(${Array.from(parts, (part) => spell(part, key)).join()})`;
+  if (Array.isArray(value)) return list('Array', value);
+  if (value instanceof Set) return list('Set', value);
+  if (value instanceof Map) return list('Map', value);
+  if (value instanceof EncodedValue) return list('Class', [value.type, value.value]);
+  if (Object.prototype.toString.call(value) !== '[object Object]') return bare.encode(value, key);
+  const fields = Object.entries(value as object).sort(([one], [other]) => (one < other ? -1 : 1));
+  return list('Object', fields);
 }

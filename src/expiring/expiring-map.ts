@@ -47,7 +47,8 @@ export class ExpiringMap<Value = unknown> {
   readonly #updater: Updater;
   readonly #codec: Codec;
   readonly #ttlMs: number;
-  readonly #maxValueBytes: number;
+  readonly #maxDataBytes: number;
+  readonly #headerBytes: number;
   #closing: Promise<void> | undefined;
 
   constructor(options: ExpiringMapOptions) {
@@ -56,7 +57,8 @@ export class ExpiringMap<Value = unknown> {
     this.#codec = new Codec(checkTypes(options.types ?? {}));
     const settings = storeSettings(options, memoryStore);
     const { local, maxDataBytes } = settings.store;
-    this.#maxValueBytes = maxDataBytes - (local ? BARE_HEADER_BYTES : FULL_HEADER_BYTES);
+    this.#maxDataBytes = maxDataBytes;
+    this.#headerBytes = local ? BARE_HEADER_BYTES : FULL_HEADER_BYTES;
     this.#updater = new Updater(settings);
   }
 
@@ -145,8 +147,10 @@ export class ExpiringMap<Value = unknown> {
     }
     const payload = this.#codec.encode(value, key);
     const bytes = Buffer.byteLength(payload);
-    if (bytes > this.#maxValueBytes) {
-      const message = `The value takes ${bytes} bytes; this store holds at most ${this.#maxValueBytes}.`;
+    if (bytes + this.#headerBytes > this.#maxDataBytes) {
+      const message =
+        `The value takes ${bytes} bytes, and its record needs ${this.#headerBytes} more; ` +
+        `this store holds at most ${this.#maxDataBytes}.`;
       throw new ValueError('VALUE_TOO_LARGE', message, { key });
     }
     return this.#updater.run(key, { kind, payload, ttlMs });

@@ -93,6 +93,60 @@ test('ifEquals ignores the order of fields, and callers get copies', async () =>
   expect(await map.take('k', { ifEquals: { code: 'x', user: { name: 'a', id: 1 } } })).toBeDefined();
 });
 
+describe('ifEquals', () => {
+  class Tagged extends Set {
+    constructor(tag) {
+      super();
+      this.tag = tag;
+    }
+  }
+  const types = {
+    Tagged: {
+      is: (value) => value instanceof Tagged,
+      encode: ({ tag }) => tag,
+      decode: (tag) => new Tagged(tag),
+    },
+  };
+  const [ab, ba] = [
+    { a: 1, b: 2 },
+    { b: 2, a: 1 },
+  ];
+  const twice = (make) => [Array(2).fill(make()), [make(), make()]];
+  async function takes(stored, ifEquals) {
+    const map = mapOn(memoryStore(), { types });
+    await map.set('k', stored);
+    return (await map.take('k', { ifEquals })) !== undefined;
+  }
+
+  test.each([
+    ['the order of fields in a Set', new Set([ab]), new Set([ba])],
+    ["the order of fields in a Map's key", new Map([[ab, 1]]), new Map([[ba, 1]])],
+    ['the order of fields in a registered class', new Tagged(ab), new Tagged(ba)],
+    ['that one Buffer is used twice', ...twice(() => Buffer.from('a'))],
+    ['that one instance is used twice', ...twice(() => new Tagged(1))],
+  ])('ignores %s', async (_, one, other) => {
+    expect([await takes(one, other), await takes(other, one)]).toEqual([true, true]);
+  });
+
+  test('tells apart values that only look alike', async () => {
+    const values = [
+      ...[1, '1', 1n, null, Number.NaN, 'Array()', [], {}, new Set(), new Map(), [undefined], [null]],
+      ...[[1, 2], ['1,2'], [[1], 2], new Set([1, 2]), new Set([2, 1]), new Map([[1, 2]]), { 1: 2 }],
+      ...[new Date(0), new Date(1), new Date(0).toJSON(), Buffer.of(1), Buffer.of(2), Uint8Array.of(1)],
+      ...[new Tagged(1), new Tagged(2), ['Tagged', 1], { type: 'Tagged', value: 1 }],
+    ];
+    for (const [i, one] of values.entries()) {
+      for (const [j, other] of values.entries()) expect(await takes(one, other), `${i}, ${j}`).toBe(i === j);
+    }
+  });
+});
+
+test('a store too small for any value says what a record needs, and still counts', async () => {
+  const map = mapOn(altered(memoryStore(), { local: false, maxDataBytes: 512 }));
+  await expect(map.set('k', 1)).rejects.toThrow('needs 6144 more; this store holds at most 512.');
+  expect((await map.increment('k')).count).toBe(1);
+});
+
 test('maps that contend in one process need no timer', async () => {
   vi.useFakeTimers();
   const store = memoryStore();
