@@ -52,6 +52,18 @@ describe('under fake timers', () => {
     expect(fences).toEqual([...new Set(fences)].sort());
   });
 
+  test('renewing a short lease does not visit the long ones', async () => {
+    const [locks] = instances(1);
+    const long = await locks.acquire('long', { leaseMs: 600_000 });
+    const short = await locks.acquire('short', { leaseMs: 100 });
+    const tend = vi.spyOn(long, 'tend');
+    await vi.advanceTimersByTimeAsync(1000);
+    expect(tend).not.toHaveBeenCalled();
+    expect(await short.release()).toBe(true);
+    await vi.advanceTimersByTimeAsync(600_000);
+    expect(await long.release()).toBe(true);
+  });
+
   test('a lease renews, and a wait ends', async () => {
     const [a, b] = instances(2);
     const lease = await a.acquire('x');
