@@ -9,6 +9,7 @@ import type { Keeper } from './keeper.ts';
 import type { HeldLease } from './lease.ts';
 import { FRESH_MS } from './queue-rules.ts';
 import { type LockRequest, throwIfCancelled } from './request.ts';
+import { checkNotHeldByAlias } from './running.ts';
 import { isGrant, type View } from './table.ts';
 import { Turns } from './turns.ts';
 import { type Arrival, Waiter } from './waiter.ts';
@@ -66,6 +67,8 @@ export class Contender {
     const { runtime } = this.#context.settings;
     const startedAt = runtime.monotonic();
     throwIfCancelled(this.#context, request);
+    const checking = checkNotHeldByAlias(this.#context.settings, this.#keeper.table, name);
+    if (checking) await checking.then(() => throwIfCancelled(this.#context, request));
     const isFirst = this.#turns.take(name);
     if (!isFirst && !(await this.#turns.wait(name, waitMs, signal))) {
       throwIfCancelled(this.#context, request);

@@ -1,6 +1,7 @@
 import { abortable } from '../common/abort.ts';
 import { MAX_WAIT_MS } from '../common/checks.ts';
-import type { Timer } from '../common/runtime.ts';
+import type { Runtime, Timer } from '../common/runtime.ts';
+import { CycleError } from '../errors.ts';
 import type { Contender } from './contender.ts';
 import type { Context } from './context.ts';
 import type { HeldLease } from './lease.ts';
@@ -20,12 +21,13 @@ export async function lead<T>(
   const { runtime, reporter } = context.settings;
   const { signal, leaseMs } = request;
   // Work that only waits for its signal would let the process exit in the middle of its term.
-  const keepAlive = runtime.after(MAX_WAIT_MS, () => {});
+  const keepAlive = keepProcessAlive(runtime);
   let pause: Timer | undefined;
   try {
     while (!signal.aborted) {
       const lease = await contender.acquire(request).catch(async (error) => {
         if (signal.aborted) return;
+        if (error instanceof CycleError) throw error;
         reporter.report(error);
         const ms = Math.min(leaseMs / 4, MAX_RETRY_MS) * (0.5 + runtime.random() / 2);
         await untilAborted(new Promise((resolve) => (pause = runtime.after(ms, () => resolve(ms)))), signal);
@@ -38,6 +40,16 @@ export async function lead<T>(
     keepAlive.cancel();
     pause?.cancel();
   }
+}
+
+/** The longest timer ends after 24.8 days, so each starts the next. */
+function keepProcessAlive(runtime: Runtime): Timer {
+  let timer: Timer;
+  const start = (): void => {
+    timer = runtime.after(MAX_WAIT_MS, start);
+  };
+  start();
+  return { cancel: () => timer.cancel() };
 }
 
 /** One term. Gives `undefined` if it ended in any other way than by the work ending while leader. */

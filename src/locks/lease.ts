@@ -11,7 +11,7 @@ import type { Lease } from './types.ts';
 const MAX_RETRY_MS = 250;
 const MAX_WIND_DOWN_MS = 1000;
 
-/** What a lease needs from the instance that holds it. */
+/** What a lease needs from the round that tends it. */
 export interface LeaseHome {
   readonly prefix: string;
   readonly runtime: Runtime;
@@ -47,6 +47,11 @@ export class HeldLease implements Lease {
     this.#home = home;
     this.#grantedAt = grant.sentAt;
     this.#grant = grant;
+  }
+
+  /** Names this grant in the lock's record. */
+  get token(): string {
+    return this.#grant.record.token;
   }
 
   get signal(): AbortSignal {

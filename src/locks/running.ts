@@ -4,6 +4,7 @@ import { processWide } from '../common/process-wide.ts';
 import { CycleError } from '../errors.ts';
 import type { HeldLease } from './lease.ts';
 import type { LockSettings } from './options.ts';
+import type { LockTable } from './table.ts';
 import type { LockedWork } from './types.ts';
 
 interface Frame {
@@ -22,14 +23,40 @@ function live(innermost: Frame | undefined): Frame | undefined {
   return frame;
 }
 
-/** Throws if the caller runs inside work that holds this lock, and so would wait for itself. */
-export function checkNotHeld({ store, prefix }: LockSettings, name: string): void {
+/** The work around the caller that holds a lock of this prefix and name, in whatever store. */
+function namesakes({ prefix }: LockSettings, name: string): Frame[] {
+  const found: Frame[] = [];
   for (let frame = live(chain.current()); frame; frame = live(frame.outer)) {
-    if (frame.lease.name === name && frame.settings.store === store && frame.settings.prefix === prefix) {
-      const message = `Lock ${describe(name)} is already held by the work that asks for it. Locks are not re-entrant.`;
-      throw new CycleError(message, name);
-    }
+    if (frame.lease.name === name && frame.settings.prefix === prefix) found.push(frame);
   }
+  return found;
+}
+
+function cycle(name: string): CycleError {
+  const message = `Lock ${describe(name)} is already held by the work that asks for it. Locks are not re-entrant.`;
+  return new CycleError(message, name);
+}
+
+/** Throws if the caller runs inside work that holds this lock, and so would wait for itself. */
+export function checkNotHeld(settings: LockSettings, name: string): void {
+  for (const frame of namesakes(settings, name))
+    if (frame.settings.store === settings.store) throw cycle(name);
+}
+
+/**
+ * The same for work that holds the lock through another store object. Only the record can tell whether the
+ * two lead to one place. Gives no promise if there is no such work, which spares the usual call a wait.
+ */
+export function checkNotHeldByAlias(
+  settings: LockSettings,
+  table: LockTable,
+  name: string,
+): Promise<void> | undefined {
+  const frames = namesakes(settings, name);
+  if (frames.length === 0) return undefined;
+  return table.read(name).then(({ record }) => {
+    if (record && frames.some(({ lease }) => lease.token === record.token)) throw cycle(name);
+  });
 }
 
 /** Runs `work` and releases the lease. Rejects with the work's own error, else if the lease was lost. */

@@ -152,6 +152,27 @@ describeStores(
       }
     });
 
+    test('work that asks for its own lock through another store object gets a CycleError', async () => {
+      const { a, prefix, store, queued } = await setUp(1);
+      const alias = newLocks({ store: tap(store).store, prefix, waitMs: 5000 });
+      const inLine = gate();
+      const holding = a.withLock('x', async () => {
+        await inLine.wait();
+        for (const call of [
+          () => alias.acquire('x'),
+          () => alias.once('x', vi.fn(), { keepMs: 1 }),
+          () => alias.lead('x', vi.fn()),
+        ]) {
+          await expect(call()).rejects.toMatchObject({ code: 'CYCLE', key: 'x' });
+        }
+      });
+      await inLine.reached;
+      const outsider = alias.withLock('x', () => 'served', { waitMs: Infinity });
+      await queued(1);
+      inLine.open();
+      expect(await Promise.all([holding, outsider])).toEqual([undefined, 'served']);
+    });
+
     test('once runs one of many calls, takes over after an error, and runs again after keepMs', async () => {
       const { all, a, queued } = await setUp(3);
       const failing = gate();
