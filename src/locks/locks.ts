@@ -14,6 +14,7 @@ import { Context } from './context.ts';
 import { Keeper } from './keeper.ts';
 import { lead } from './lead.ts';
 import { runOnce } from './once.ts';
+import { OnceWaiters } from './once-waiters.ts';
 import { checkLeaseMs, checkWaitMs, type LockSettings, lockSettings } from './options.ts';
 import type { LockRequest } from './request.ts';
 import { checkNotHeld, runLocked } from './running.ts';
@@ -43,6 +44,7 @@ export class Locks {
   readonly #context: Context;
   readonly #keeper: Keeper;
   readonly #contender: Contender;
+  readonly #onceWaiters: OnceWaiters;
   readonly #campaigns = new Map<AbortController, Promise<unknown>>();
   #closing: Promise<void> | undefined;
 
@@ -51,6 +53,7 @@ export class Locks {
     this.#context = new Context(this.#settings);
     this.#keeper = new Keeper(this.#context, new LockTable(this.#context));
     this.#contender = new Contender(this.#context, this.#keeper);
+    this.#onceWaiters = new OnceWaiters(this.#contender);
   }
 
   /**
@@ -88,7 +91,7 @@ export class Locks {
     checkFunction('work', work);
     const keepMs = checkInteger('keepMs', options?.keepMs, 1, MAX_TTL_MS);
     const waitMs = options.waitMs ?? Math.max(request.waitMs, Math.min(keepMs, MAX_WAIT_MS));
-    return await runOnce(this.#context, this.#contender, { ...request, waitMs, keepMs }, work);
+    return await runOnce(this.#context, this.#onceWaiters, { ...request, waitMs, keepMs }, work);
   }
 
   /**

@@ -1,12 +1,12 @@
 import { abortable } from '../common/abort.ts';
 import { sleep } from '../common/runtime.ts';
 import { randomToken } from '../common/token.ts';
-import { messageOf, StoreError } from '../errors.ts';
+import { LockBusyError, messageOf, StoreError } from '../errors.ts';
 import type { Seen } from '../store/contract.ts';
-import type { Contender } from './contender.ts';
 import type { Context } from './context.ts';
+import type { OnceWaiters } from './once-waiters.ts';
 import { unreadable } from './record.ts';
-import type { LockRequest } from './request.ts';
+import type { OnceRequest } from './request.ts';
 import { runLocked } from './running.ts';
 import type { LockedWork, OnceResult } from './types.ts';
 
@@ -18,36 +18,48 @@ const SUCCESS = /^O1 [\w-]+$/;
  */
 export async function runOnce<T>(
   context: Context,
-  contender: Contender,
-  request: LockRequest & { readonly keepMs: number },
+  waiters: OnceWaiters,
+  request: OnceRequest,
   work: LockedWork<T>,
 ): Promise<OnceResult<T>> {
   const { name, keepMs, signal } = request;
-  const hasSucceeded = ({ data, now, writtenAt }: Seen): boolean => {
-    if (data !== undefined && !SUCCESS.test(data)) throw unreadable(name, context.recordName('done', name));
-    return data !== undefined && now - writtenAt < keepMs;
+  const hasSucceeded = (seen: Seen): boolean => successAgeMs(seen) < keepMs;
+  const look = async (): Promise<Seen> => {
+    const tell = waiters.teller(name);
+    const seen = await context.read('done', name);
+    if (seen.data === undefined) return seen;
+    if (!SUCCESS.test(seen.data)) throw unreadable(name, context.recordName('done', name));
+    tell(successAgeMs(seen));
+    return seen;
   };
   signal?.throwIfAborted();
-  if (hasSucceeded(await abortable(context.read('done', name), signal))) return { ran: false };
-  const lease = await contender.acquire(request);
+  if (hasSucceeded(await abortable(look(), signal))) return { ran: false };
+  const lease = await waiters.acquire(request).catch(async (error) => {
+    // The lock may be busy only with callers that are finding out about a success.
+    if (error instanceof LockBusyError && hasSucceeded(await abortable(look(), signal))) return undefined;
+    throw error;
+  });
+  if (!lease) return { ran: false };
   return runLocked(context.settings, lease, async (): Promise<OnceResult<T>> => {
-    const seen = await context.read('done', name);
+    const seen = await look();
     if (hasSucceeded(seen)) return { ran: false };
     if (lease.remainingMs === 0) throw lease.loss;
     const value = await work(lease);
     // Work that was told to stop may have returned without finishing.
     if (lease.remainingMs === 0 && lease.loss) throw lease.loss;
+    const tell = waiters.teller(name);
     await recordSuccess(context, request, seen);
+    tell(0);
     return { ran: true, value };
   });
 }
 
+function successAgeMs({ data, now, writtenAt }: Seen): number {
+  return data === undefined ? Number.POSITIVE_INFINITY : now - writtenAt;
+}
+
 /** Tries for one lease, since giving up means that the work may run again. */
-async function recordSuccess(
-  context: Context,
-  request: LockRequest & { readonly keepMs: number },
-  before: Seen,
-): Promise<void> {
+async function recordSuccess(context: Context, request: OnceRequest, before: Seen): Promise<void> {
   const { runtime, pollMs } = context.settings;
   const name = context.recordName('done', request.name);
   const draft = { data: `O1 ${randomToken()}`, ttlMs: request.keepMs, durable: true };

@@ -9,6 +9,10 @@ export interface LockRequest {
   readonly signal: AbortSignal | undefined;
 }
 
+export interface OnceRequest extends LockRequest {
+  readonly keepMs: number;
+}
+
 export function throwIfCancelled(context: Context, { signal }: LockRequest): void {
   signal?.throwIfAborted();
   if (context.closed) throw new ClosedError('Locks');
