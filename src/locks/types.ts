@@ -41,7 +41,10 @@ export type OnceResult<T> =
 export interface Holder {
   readonly owner: string;
   readonly fence: number;
-  /** Until the lock is free, unless it is renewed. An estimate on a store without a clock. */
+  /**
+   * Until the lock is free, unless it is renewed. On a store without a clock it is an estimate, and 0 means
+   * overdue: the holder has died or the clocks differ, and nobody has taken over.
+   */
   readonly remainingMs: number;
 }
 
