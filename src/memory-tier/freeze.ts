@@ -10,7 +10,9 @@ const OPAQUE: unique symbol = Symbol('opaque');
 
 function isContainer(value: object): value is Container {
   const prototype = Object.getPrototypeOf(value);
-  return Array.isArray(value) || prototype === null || Object.getPrototypeOf(prototype) === null;
+  // Array.prototype is itself an array, in every realm. A subclass's prototype is not.
+  if (Array.isArray(value)) return Array.isArray(prototype);
+  return prototype === null || Object.getPrototypeOf(prototype) === null;
 }
 
 /** Freezes the plain objects and arrays in a decoded value, also those inside maps and sets. */

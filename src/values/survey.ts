@@ -94,6 +94,8 @@ class Surveyor implements Survey {
       this.#refuse(`a ${kind} with fields of its own`);
     }
     if (kind === 'Date' && !Number.isNaN((value as Date).getTime())) {
+      // Some applications replace Date's toJSON, to change how their responses show dates.
+      this.rich ||= (value as Date).toJSON() !== (value as Date).toISOString();
       this.dates.push([...this.#path]);
       return;
     }

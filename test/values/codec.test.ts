@@ -78,6 +78,12 @@ describe('comes back unchanged', () => {
     expect([roundTrip(hide({ a: 1 })), roundTrip(hide([1]))]).toEqual([{ a: 1 }, [1]]);
   });
 
+  test('a date, though the application has replaced its toJSON', () => {
+    const replaced = vi.spyOn(Date.prototype, 'toJSON').mockReturnValue('1970-01-01T00:00:01Z');
+    onTestFinished(() => replaced.mockRestore());
+    expect(roundTrip({ at: new Date(1234) }).at.getTime()).toBe(1234);
+  });
+
   test('a value from another realm, or made under fake timers', () => {
     const foreign = runInNewContext('({ list: [new Date(1)], map: new Map([[1, new Uint8Array([2])]]) })');
     deepStrictEqual(roundTrip(foreign), { list: [new Date(1)], map: new Map([[1, new Uint8Array([2])]]) });
