@@ -1,4 +1,5 @@
 import { Deferred } from '../common/deferred.ts';
+import { outsideRequests } from '../common/outside-requests.ts';
 import type { Reporter } from '../common/reporter.ts';
 import { type Runtime, type Timer, wholeMs } from '../common/runtime.ts';
 import type { Gateway } from '../store/gateway.ts';
@@ -53,7 +54,7 @@ export class MemoryTier {
         done: new Deferred(),
         timer: this.#runtime.after(MAX_START_MS, () => this.#endStart()),
       };
-      this.#member.step();
+      outsideRequests(() => this.#member.step());
     }
     return this.#starting?.done.promise;
   }
@@ -95,7 +96,7 @@ export class MemoryTier {
     const copier = copierFor(value, decoder(codec, payload, key));
     const copy: Copy = {
       take: copier ?? constant(value),
-      promise: copier ? undefined : Promise.resolve(value),
+      promise: copier ? undefined : sharedPromise(value),
       until: wholeMs(until),
       untilWall: wholeMs(this.#runtime.wall() - this.#wallOrigin + (until - this.#runtime.monotonic())),
       tags,
@@ -127,6 +128,10 @@ export class MemoryTier {
 // Closures made in one function keep each other's variables alive. Apart, a shared value frees its payload.
 function decoder(codec: Codec, payload: string, key: string): () => unknown {
   return () => codec.decode(payload, key);
+}
+
+function sharedPromise(value: unknown): Promise<unknown> {
+  return outsideRequests(() => Promise.resolve(value));
 }
 
 function constant(value: unknown): () => unknown {

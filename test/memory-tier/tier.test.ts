@@ -1,3 +1,5 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { inspect } from 'node:util';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { LeaseCache } from '../../src/index.ts';
 import { cacheOn, inProcess, instances, intercepted, never, pair, warm } from '../cache/helpers.ts';
@@ -121,7 +123,35 @@ test.each([{ maxEntries: 3 }, { maxBytes: 4000 }])('is bounded by %o', async (li
   expect(reads.map(({ source }) => source)).toEqual(['hit', 'hit', 'memory', 'memory', 'memory']);
 });
 
+test("neither its copies nor its renewals keep their first reader's async context", async () => {
+  const request = new AsyncLocalStorage();
+  const { store } = inProcess();
+  const renew = store.bus.renew.bind(store.bus);
+  const renewedIn = [];
+  store.bus.renew = (...args) => {
+    renewedIn.push(request.getStore());
+    return renew(...args);
+  };
+  const cache = cacheOn(store, memory);
+  await request.run('first request', () => warm(cache, 'k', 1));
+  expect(new Set(renewedIn)).toEqual(new Set([undefined]));
+  expect(inspect(cache.get('k', never))).not.toContain('first request');
+});
+
 describe('values', () => {
+  test('a registered subclass of Array keeps its own fields', async () => {
+    class Page extends Array {
+      total = 0;
+    }
+    const decode = ([rows, total]) => Object.assign(Page.from(rows), { total });
+    const types = {
+      Page: { is: (value) => value instanceof Page, encode: (page) => [[...page], page.total], decode },
+    };
+    const cache = cacheOn(inProcess().store, { ...memory, types });
+    await warm(cache, 'k', decode([[new Date(1)], 42]));
+    expect((await cache.get('k', never)).total).toBe(42);
+  });
+
   test.each([
     ['plain', () => ({ list: [{ n: 1 }] }), () => {}],
     ['with dates', () => ({ list: [{ n: 1, at: new Date(1) }] }), (value) => value.list[0].at.setTime(9)],
