@@ -1,5 +1,5 @@
 import { StoreError } from '../errors.ts';
-import type { Reply } from '../store/batch.ts';
+import { type Reply, seenIn } from '../store/batch.ts';
 import { type Draft, type Seen, UNGUARDED } from '../store/contract.ts';
 import type { Gateway } from '../store/gateway.ts';
 import { namespace, recordName } from '../store/names.ts';
@@ -51,39 +51,30 @@ export class Tags {
       if (versions.every(([tag, version]) => hasVersion(replies[early.tags.indexOf(tag)], version)))
         return true;
     }
-    const replies = await this.#readAll(versions.map(([tag]) => tag));
-    for (const reply of replies) if (reply instanceof StoreError) throw reply;
-    return versions.every(([, version], index) => hasVersion(replies[index], version));
+    return haveVersions((await this.#readAll(tagsIn(versions))).map(seenIn), versions);
   }
 
   /** The tags' present versions, creating those that have none. They outlast a lease taken before. */
   async pin(tags: readonly string[]): Promise<PinnedTags> {
+    const found = await this.#updateAll(tags, this.#newTag, (seen) => this.#pinned(seen));
     let recentlyChanged = false;
-    const pinOne = async (tag: string): Promise<[string, string]> => {
-      const name = this.#nameOf(tag);
-      const seen = await this.#gateway.update(await this.#gateway.read(name, this.#newTag), (found) => {
-        const next = this.#pinned(found);
-        return next && { name, expected: found.stamp, draft: next };
-      });
+    const versions = found.map((seen, index): [string, string] => {
       const record = this.#decode(seen) as TagRecord;
       recentlyChanged ||= this.#replicaLagMs > 0 && seen.now - record.createdAt < this.#replicaLagMs;
-      return [tag, record.version];
-    };
-    return { versions: await Promise.all(tags.map(pinOne)), recentlyChanged };
+      return [tags[index] as string, record.version];
+    });
+    return { versions, recentlyChanged };
   }
 
   /** As `areAlive`, and sees to it that the tags do not expire within `neededMs`. */
   async keepAlive(versions: TagVersions, neededMs: number): Promise<boolean> {
-    const keepOne = async ([tag, version]: TagVersions[number]): Promise<boolean> => {
-      const name = this.#nameOf(tag);
-      const seen = await this.#gateway.update(await this.#gateway.read(name), (found) => {
-        const record = this.#decode(found);
-        const draft = record?.version === version ? extendTag(record, found.now, neededMs) : undefined;
-        return draft && { name, expected: found.stamp, draft };
-      });
-      return hasVersion(seen, version);
+    const extended = (seen: Seen, index: number): Draft | undefined => {
+      const record = this.#decode(seen);
+      return record && record.version === versions[index]?.[1]
+        ? extendTag(record, seen.now, neededMs)
+        : undefined;
     };
-    return (await Promise.all(versions.map(keepOne))).every(Boolean);
+    return haveVersions(await this.#updateAll(tagsIn(versions), undefined, extended), versions);
   }
 
   invalidate(tag: string): Promise<Seen> {
@@ -119,9 +110,36 @@ export class Tags {
     return recordName(this.#space, tag);
   }
 
-  #readAll(tags: readonly string[]): Promise<readonly Reply[]> {
-    return this.#gateway.readAll(tags.map((tag) => this.#nameOf(tag)));
+  #readAll(tags: readonly string[], create?: Draft): Promise<readonly Reply[]> {
+    return this.#gateway.readAll(
+      tags.map((tag) => this.#nameOf(tag)),
+      create,
+    );
   }
+
+  /** Replaces each tag's record with what `plan` makes of it. Usually that is nothing, and then no tag costs a promise. */
+  async #updateAll(
+    tags: readonly string[],
+    create: Draft | undefined,
+    plan: (seen: Seen, index: number) => Draft | undefined,
+  ): Promise<Seen[]> {
+    const found = (await this.#readAll(tags, create)).map(seenIn);
+    if (!found.some(plan)) return found;
+    const update = (first: Seen, index: number): Promise<Seen> =>
+      this.#gateway.update(first, (seen) => {
+        const draft = plan(seen, index);
+        return draft && { name: this.#nameOf(tags[index] as string), expected: seen.stamp, draft };
+      });
+    return Promise.all(found.map(update));
+  }
+}
+
+function tagsIn(versions: TagVersions): string[] {
+  return versions.map(([tag]) => tag);
+}
+
+function haveVersions(found: readonly Seen[], versions: TagVersions): boolean {
+  return versions.every(([, version], index) => hasVersion(found[index], version));
 }
 
 function hasVersion(reply: Reply | undefined, version: string): boolean {

@@ -19,7 +19,7 @@ export class CallChain<Frame> {
 
   /** The innermost frame. It may have been left: timers and sockets outlive the callback that made them. */
   current(): Frame | undefined {
-    return this.#storage.getStore();
+    return this.#open === 0 ? undefined : this.#storage.getStore();
   }
 
   /** Runs `callback` inside `frame`. Call `leave` once for each `enter`, when the callback has settled. */

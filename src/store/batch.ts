@@ -1,9 +1,15 @@
 import { Deferred } from '../common/deferred.ts';
-import type { StoreError } from '../errors.ts';
+import { StoreError } from '../errors.ts';
 import type { Draft, Result, Seen, Store, Swap } from './contract.ts';
 
 /** What the gateway gives for one name. It never throws. */
 export type Reply = Seen | StoreError;
+
+/** Throws the reply if it is an error. */
+export function seenIn(reply: Reply): Seen {
+  if (reply instanceof StoreError) throw reply;
+  return reply;
+}
 
 export type Picker = <Item>(items: readonly Item[]) => readonly Item[];
 

@@ -1,6 +1,6 @@
 import { type Runtime, sleep } from '../common/runtime.ts';
 import { StoreError } from '../errors.ts';
-import { type Batch, type Picker, ReadBatch, type Reply, SwapBatch } from './batch.ts';
+import { type Batch, type Picker, ReadBatch, type Reply, SwapBatch, seenIn } from './batch.ts';
 import { BATCH_CHARACTERS, BatchSizes } from './batch-sizes.ts';
 import { Breaker, type BreakerSettings } from './breaker.ts';
 import type { Draft, Result, Seen, Store, Swap } from './contract.ts';
@@ -91,9 +91,9 @@ export class Gateway {
   }
 
   /** A reply for each name. Never rejects. */
-  readAll(names: readonly string[]): Promise<readonly Reply[]> {
+  readAll(names: readonly string[], create?: Draft): Promise<readonly Reply[]> {
     const places = names.map((name) => {
-      const batch = this.queueRead(name);
+      const batch = this.queueRead(name, create);
       return { batch, slot: batch.slot };
     });
     const batch = places[0]?.batch;
@@ -279,11 +279,6 @@ export class Gateway {
     batch.settle(replies);
     if (this.#waiting.length > 0) this.#flushSoon();
   }
-}
-
-function seenIn(reply: Reply): Seen {
-  if (reply instanceof StoreError) throw reply;
-  return reply;
 }
 
 function replyOf(batch: Batch): Promise<Seen> {

@@ -188,6 +188,39 @@ describe('getMany', () => {
     expect(calls).toEqual([['mine'], ['theirs']]);
   });
 
+  describe('whose loader names a tag for each row', () => {
+    const keys = Array.from({ length: 100 }, (_, index) => String(index));
+    const loader =
+      (tagOf) =>
+      async (missing, { dependsOn }) => {
+        await Promise.all(missing.map((key) => dependsOn(tagOf(key))));
+        return new Map(missing.map((key) => [key, key]));
+      };
+
+    test('costs the store no more than naming them at once', async () => {
+      const { store, counts } = counted(inProcess().store);
+      const cache = cacheOn(store);
+      await cache.getMany(
+        keys,
+        loader((key) => `org:${key % 5}`),
+      );
+      // The tags go into the leases, and the values replace them.
+      expect([counts.swap, cache.stats().sources.filled]).toEqual([2, 100]);
+      await cache.invalidateTags('org:4');
+      expect(await cache.get('0', () => 'new')).toBe('new');
+    });
+
+    test('fails over the limit before it creates any', async () => {
+      const { store, counts } = counted(inProcess().store);
+      const read = cacheOn(store).getMany(
+        keys,
+        loader((key) => `row:${key}`),
+      );
+      await expect(read).rejects.toThrow('at most 64 tags');
+      expect(counts.read).toBe(1);
+    });
+  });
+
   test('an abort frees all of its leases', async () => {
     const [a, b] = await pair(inProcess());
     const abort = new AbortController();

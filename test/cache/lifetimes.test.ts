@@ -165,6 +165,14 @@ describe('graceMs', () => {
     expect(await caches[1].get('k', never)).toBe('new');
   });
 
+  test('a refresh that finds a value not to be cached ends the grace', async () => {
+    const [a, b] = await aged();
+    const unlessGone = { ttlMs: (row) => (row ? 1000 : 0) };
+    expect(await a.read('k', () => null, unlessGone)).toEqual(expired);
+    await pass(0);
+    expect(await b.read('k', () => null, unlessGone)).toMatchObject({ value: null, source: 'uncached' });
+  });
+
   test('getMany refreshes its expired keys in one call, and does not wait for it', async () => {
     const cache = cacheOn(inProcess().store, graceful);
     await cache.getMany(['a', 'b'], (keys) => new Map(keys.map((key) => [key, 'old'])));

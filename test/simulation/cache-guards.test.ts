@@ -184,7 +184,7 @@ describe('tags and writes', () => {
     ]),
     without('dependsOn', STALE_READ, busy(['tags'], found), [
       'cache/loading/load-context.ts',
-      'load.dependOn(list)',
+      'load.dependOn(fresh)',
       'load',
     ]),
     without(

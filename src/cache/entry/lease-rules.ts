@@ -12,6 +12,7 @@ import {
   type Value,
   type Version,
 } from './entry.ts';
+import { withoutValue } from './read-rules.ts';
 import { floorUnder, passesFloor } from './version-rules.ts';
 
 const MAX_BACKOFF_MS = 1000;
@@ -52,6 +53,11 @@ export function releaseLease(entry: Entry, id: string, policy: Policy): Entry | 
   const backoffMs = Math.min(MAX_BACKOFF_MS, Math.floor(policy.graceMs / 4));
   const backsOff = backoffMs > 0 && entry.value !== undefined && !entry.stale;
   return { ...entry, lease: undefined, backoff: backsOff ? { until: afterWrite(backoffMs) } : undefined };
+}
+
+/** After a load whose value is not to be cached. It has still shown that the expired one is out of date. */
+export function releaseUncached(entry: Entry, id: string, policy: Policy): Entry | undefined {
+  return releaseLease(entry.stale ? entry : withoutValue(entry), id, policy);
 }
 
 /** Stores the value in place of the lease and any older copy, or only releases if the value is too old. */

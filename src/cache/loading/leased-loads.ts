@@ -2,6 +2,7 @@ import type { Timer } from '../../common/runtime.ts';
 import { publishRefusedFill } from '../../diagnostics/cache.ts';
 import type { Seen } from '../../store/contract.ts';
 import type { Entry } from '../entry/entry.ts';
+import { releaseUncached } from '../entry/lease-rules.ts';
 import { lifetimeOf, storable, versionOf } from '../filling.ts';
 import type { Parts } from '../parts.ts';
 import type { Read } from '../reading/read.ts';
@@ -87,7 +88,8 @@ export class LeasedLoads {
       // The loader chose a replica before a tag showed that it should not have.
       const misled = load.recentlyChanged && load.toldRecentlyChanged === false;
       const sentAt = settings.runtime.monotonic();
-      if (!toStore || misled) await lease.release('uncached');
+      if (misled) await lease.release('uncached');
+      else if (!toStore) await lease.release('uncached', releaseUncached);
       else if (await lease.fill(toStore, version))
         return { payload, source: 'filled', until: sentAt + toStore.freshMs };
       const source = lease.ended ?? 'lost';

@@ -1,4 +1,4 @@
-import { checkEntryTags } from '../call-options.ts';
+import { checkEntryTags, MAX_TAGS } from '../call-options.ts';
 import type { LoadContext } from '../types.ts';
 import type { Load } from './load.ts';
 import type { LoaderCall } from './loader-call.ts';
@@ -7,6 +7,8 @@ import type { LoaderCall } from './loader-call.ts';
 export class Context implements LoadContext {
   readonly key: string;
   readonly #call: LoaderCall;
+  /** A batch's loader may name a tag for each row, and every new one goes to all of its loads. */
+  #tagged: Map<string, Promise<unknown>> | undefined;
 
   constructor(call: LoaderCall) {
     this.key = (call.loads[0] as Load).key;
@@ -27,7 +29,16 @@ export class Context implements LoadContext {
   get dependsOn(): LoadContext['dependsOn'] {
     return async (tags) => {
       const list = checkEntryTags(tags);
-      await Promise.all(this.#call.loads.map((load) => load.dependOn(list)));
+      this.#tagged ??= new Map();
+      const tagged = this.#tagged;
+      const fresh = list.filter((tag) => !tagged.has(tag));
+      if (fresh.length > 0) {
+        // The loads have already failed over the limit.
+        if (tagged.size > MAX_TAGS) checkEntryTags([...tagged.keys()]);
+        const done = Promise.all(this.#call.loads.map((load) => load.dependOn(fresh)));
+        for (const tag of fresh) tagged.set(tag, done);
+      }
+      await Promise.all(list.map((tag) => tagged.get(tag)));
     };
   }
 }

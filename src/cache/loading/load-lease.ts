@@ -18,11 +18,12 @@ export class LoadLease {
   /** Called when it runs out, so that readers who joined the load may take over. */
   onExpiry: Set<() => void> | undefined;
   /** Settles when every `addTags` so far has. */
-  tagging: Promise<unknown> | undefined;
+  tagging: Promise<boolean> | undefined;
   readonly #parts: Parts;
   readonly #askedAt: number;
   #validUntil: number;
   #seen: Seen;
+  readonly #nextTags: string[] = [];
   #renewing = false;
   #released: Promise<void> | undefined;
 
@@ -57,14 +58,14 @@ export class LoadLease {
 
   /** Resolves, once other readers can see the tags on the lease, with whether one has recently changed. */
   addTags(tags: readonly string[]): Promise<boolean> {
-    const fresh = tags.filter((tag) => !hasTag(this.tags, tag));
-    const pinned = this.#pin(fresh);
-    const tagging = Promise.all([this.tagging, pinned]);
-    this.tagging = tagging;
-    // The limit is enforced when the load ends too, for a loader that swallows this rejection.
-    tagging.catch(() => undefined);
-    // A tag that an earlier call has pinned may still be on its way into the lease.
-    return fresh.length === tags.length ? pinned : tagging.then(() => pinned);
+    // One step at a time, for all the tags that came meanwhile: steps in parallel would spoil each other's swaps.
+    if (this.#nextTags.length === 0) {
+      this.tagging = Promise.resolve(this.tagging).then(() => this.#pin(this.#nextTags.splice(0)));
+      // The limit is enforced when the load ends too, for a loader that swallows this rejection.
+      this.tagging.catch(() => undefined);
+    }
+    this.#nextTags.push(...tags);
+    return this.tagging as Promise<boolean>;
   }
 
   /** Resolves with whether the value was cached. If not, `ended` says why. */
@@ -78,10 +79,10 @@ export class LoadLease {
   }
 
   /** Never rejects: a lease that cannot be released runs out. */
-  release(why: Loaded['source'] = 'lost'): Promise<void> {
+  release(why: Loaded['source'] = 'lost', rule: typeof releaseLease = releaseLease): Promise<void> {
     const { settings } = this.#parts;
     this.ended ??= why;
-    this.#released ??= this.#apply((entry) => releaseLease(entry, this.id, settings)).then(
+    this.#released ??= this.#apply((entry) => rule(entry, this.id, settings)).then(
       () => undefined,
       (error) => settings.reporter.report(error),
     );
@@ -106,7 +107,9 @@ export class LoadLease {
     );
   }
 
-  async #pin(tags: readonly string[]): Promise<boolean> {
+  async #pin(named: readonly string[]): Promise<boolean> {
+    const tags = named.filter((tag) => !hasTag(this.tags, tag));
+    checkEntryTags([...this.tags.map(([tag]) => tag), ...tags]);
     const lagging = this.#parts.settings.replicaLagMs > 0;
     if (tags.length === 0) return false;
     if (this.ended) return lagging;
@@ -121,7 +124,6 @@ export class LoadLease {
     } catch (error) {
       this.#fail(error);
     }
-    checkEntryTags(this.tags.map(([tag]) => tag));
     return recentlyChanged;
   }
 

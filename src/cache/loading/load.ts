@@ -23,8 +23,8 @@ export class Load {
   recentlyChanged = false;
   /** What the loader was last told of `recentlyChanged`, if it asked. */
   toldRecentlyChanged: boolean | undefined;
-  /** A running loader waits for it, so it must not queue behind that loader. */
-  urgent = false;
+  /** The loader calls that joined it before it had a call of its own. */
+  earlyJoiners: LoaderCall[] | undefined;
   /** Set once every reader has aborted. */
   abandoned: { readonly reason: unknown } | undefined;
   #readers = 0;
@@ -37,6 +37,12 @@ export class Load {
 
   addReader(): void {
     this.#readers++;
+  }
+
+  /** A running loader waits for it, so it must not queue behind that loader. */
+  noteJoiner(joiner: LoaderCall): void {
+    if (this.call) this.call.borrowPlace(joiner);
+    else if (!this.earlyJoiners?.push(joiner)) this.earlyJoiners = [joiner];
   }
 
   removeReader(reason?: unknown): void {

@@ -36,6 +36,13 @@ export class LoaderCall {
     return call?.loads.length ? call : undefined;
   }
 
+  /** Whether the present code is inside a running loader of a cache on `prefix`. */
+  static isLoadingFor(prefix: string): boolean {
+    let call = LoaderCall.current();
+    while (call && call.owner.prefix !== prefix) call = call.#parent;
+    return call !== undefined;
+  }
+
   constructor(owner: CallOwner, loads: readonly Load[]) {
     this.owner = owner;
     this.loads = loads;
@@ -54,9 +61,9 @@ export class LoaderCall {
 
   /** Calls the loader once there is a place for it. Call `end` when the result has settled. */
   start<T>(loader: (context: LoadContext) => T | PromiseLike<T>): T | PromiseLike<T> {
-    this.#ticket = this.#limit()?.claim();
+    this.#ticket = (this.#placeOf(this.#parent) ?? this.owner.limit)?.claim();
     if (!this.#ticket?.admitted) return this.#enter(loader);
-    if (this.loads.some((load) => load.urgent)) this.skipQueue();
+    for (const load of this.loads) for (const joiner of load.earlyJoiners ?? []) this.borrowPlace(joiner);
     return this.#ticket.admitted.then(() => this.#enter(loader));
   }
 
@@ -69,15 +76,17 @@ export class LoaderCall {
     this.awaited = this.#parent = this.#ticket = undefined;
   }
 
-  skipQueue(): void {
-    this.#ticket?.skipQueue();
+  /** `joiner` waits for this call, which may therefore run in its place. */
+  borrowPlace(joiner: LoaderCall): void {
+    const place = this.#placeOf(joiner);
+    if (place) this.#ticket?.alsoWaitAt(place);
   }
 
   abortIfAbandoned(reason: unknown): void {
     if (this.loads.length === 0 || !this.#isAbandoned()) return;
     this.#abort ??= new AbortController();
     this.#abort.abort(reason);
-    this.skipQueue();
+    this.#ticket?.skipQueue();
   }
 
   #isAbandoned(): boolean {
@@ -96,14 +105,14 @@ export class LoaderCall {
     return chain.enter(this, called, new Context(this));
   }
 
-  /** A nested load that queued behind its own parent would never start. */
-  #limit(): LoadLimit | undefined {
+  /** The place that `waiting`, or a call around it, holds. A load that only queued behind it would never start. */
+  #placeOf(waiting: LoaderCall | undefined): LoadLimit | undefined {
     const { limit } = this.owner;
-    for (let outer = this.#parent; limit && outer; outer = outer.#parent) {
+    for (let outer = waiting; limit && outer; outer = outer.#parent) {
       if (outer.owner !== this.owner || outer.loads.length === 0) continue;
       outer.#nestedLimit ??= limit.nested();
       return outer.#nestedLimit;
     }
-    return limit;
+    return undefined;
   }
 }

@@ -85,7 +85,8 @@ export class Pursuit {
     const step = nextStep(entry, now, read.options.tags, settings);
     if (step === 'bypass') return this.#withoutLease('uncached');
     if (step === 'lease') return this.#claim(entry);
-    if (step === 'wait') return this.#wait(entry, now);
+    // What a loader reads is cached with its result, for much longer than `staleMs`.
+    if (step === 'wait' || (step === 'stale' && read.parent)) return this.#wait(entry, now);
 
     const source = step === 'refresh' ? 'grace' : step === 'hit' && this.#waitedOnLease ? 'shared' : step;
     const answer = this.#reading.answers.fromStore(

@@ -44,8 +44,7 @@ export class Read {
     this.fetcher.pause(this.key);
     if (this.parent) {
       refuseMutualWait(this.parent, load);
-      load.urgent = true;
-      load.call?.skipQueue();
+      load.noteJoiner(this.parent);
     }
     this.attach(load);
   }

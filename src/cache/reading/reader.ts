@@ -135,7 +135,9 @@ export class Reader {
 
   #fromMemory(key: string, { tags }: CallOptions): Copy | undefined {
     const copy = this.#owed.covers(key) ? undefined : this.#reading.tier?.get(key, tags);
-    if (copy) this.#reading.counters.sources.memory++;
+    // An invalidation reaches the store first, so a load that began after it could cache an old copy anew.
+    if (!copy || LoaderCall.isLoadingFor(this.#owner.prefix)) return undefined;
+    this.#reading.counters.sources.memory++;
     return copy;
   }
 

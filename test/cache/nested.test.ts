@@ -1,0 +1,130 @@
+import { describe, expect, test } from 'vitest';
+import { gate } from '../support/gate.ts';
+import { describeStores, uniquePrefix } from '../support/stores.ts';
+import { until } from '../support/until.ts';
+import { afterReads, cacheOn, counted, held, inProcess, intercepted, never, warm } from './helpers.ts';
+
+const memory = { memory: true };
+const tagged = { tags: 'product' };
+
+describeStores(
+  'a loader that reads another key of its prefix',
+  (context) => {
+    const get = (cache) => cache.get('price', () => 450, tagged);
+    const getMany = async (cache) => (await cache.getMany(['price'], () => new Map([['price', 450]])))[0];
+
+    test.each([
+      ['get', get],
+      ['getMany', getMany],
+      ["another cache's loader", (cache) => cacheOn(inProcess().store).get('k', () => get(cache))],
+    ])('by %s gets no copy that the store has already dropped', async (_, readPrice) => {
+      const prefix = uniquePrefix();
+      const unannounced = gate();
+      const slowToHear = intercepted(await context.open(), async (method, _, send) => {
+        const reply = await send();
+        if (method === 'swap') await unannounced.wait();
+        return reply;
+      });
+      const writer = cacheOn(slowToHear, { prefix, ...memory });
+      const reader = cacheOn(await context.open(), { prefix, ...memory });
+      await warm(reader, 'price', 500, tagged);
+
+      const invalidated = writer.invalidateTags('product');
+      await unannounced.reached;
+      await reader.get('page', () => readPrice(reader), tagged);
+      unannounced.open();
+      await invalidated;
+      expect(await reader.get('page', never, tagged)).toBe(450);
+    });
+  },
+  ({ hasBus }) => hasBus,
+);
+
+test("a loader still reads another prefix's keys from memory", async () => {
+  const { store } = inProcess();
+  const [flags, pages] = ['flags', 'pages'].map((prefix) => cacheOn(store, { prefix, ...memory }));
+  await warm(flags, 'dark', true);
+  expect(await pages.get('home', () => flags.read('dark', never))).toMatchObject({ source: 'memory' });
+});
+
+test('a loader waits where others get a stale copy, which it would cache anew', async () => {
+  const { store, counts } = counted(inProcess().store);
+  const prices = cacheOn(store, { staleMs: 60_000 });
+  const pages = cacheOn(inProcess().store);
+  await prices.get('price', () => 500);
+  await prices.invalidate('price');
+  const slow = held(450);
+  const reloaded = prices.get('price', slow.load);
+  await slow.reached;
+  expect(await prices.read('price', never)).toMatchObject({ value: 500, source: 'stale' });
+
+  const looked = afterReads(counts);
+  const page = pages.get('page', () => prices.get('price', never));
+  await looked;
+  slow.open();
+  expect([await page, await reloaded]).toEqual([450, 450]);
+});
+
+describe('queued loads that a loader joins', () => {
+  const keys = Array.from({ length: 30 }, (_, index) => `item${index}`);
+  function database() {
+    const queries = { running: 0, peak: 0 };
+    const query = async ({ key }) => {
+      queries.peak = Math.max(queries.peak, ++queries.running);
+      await new Promise(setImmediate);
+      queries.running--;
+      return key;
+    };
+    return { queries, query };
+  }
+
+  test("take turns in that loader's place", async () => {
+    const cache = cacheOn(inProcess().store, { maxConcurrentLoads: 1, waitMs: 600_000 });
+    const { queries, query } = database();
+    const readAll = () => Promise.all(keys.map((key) => cache.get(key, query)));
+    expect(await Promise.all([cache.get('list', readAll), readAll()])).toEqual([keys, keys]);
+    expect(queries.peak).toBe(1);
+  });
+
+  test('stay in their queue if the loader has no place in their cache', async () => {
+    const items = cacheOn(inProcess().store, { maxConcurrentLoads: 2 });
+    const { queries, query } = database();
+    const readAll = () => Promise.all(keys.map((key) => items.get(key, query)));
+    await Promise.all([readAll(), cacheOn(inProcess().store).get('list', readAll)]);
+    expect(queries.peak).toBe(2);
+  });
+
+  test('start in the place of whichever joiner has one free', async () => {
+    const cache = cacheOn(inProcess().store, { maxConcurrentLoads: 1, waitMs: 600_000 });
+    const bothWait = gate();
+    const inner = () => bothWait.wait().then(() => cache.get('queued', never));
+    const outer = cache.get('outer', async () => {
+      const first = cache.get('inner', inner);
+      await bothWait.reached;
+      const second = cache.get('queued', never);
+      await until('the outer loader to join', async () => (await cache.inspect('queued')).lease);
+      bothWait.open();
+      return Promise.all([first, second]);
+    });
+    expect(await Promise.all([outer, cache.get('queued', () => 1)])).toEqual([[1, 1], 1]);
+  });
+
+  test('start too if they were still fetching their tags', async () => {
+    const tagRead = gate();
+    const store = intercepted(inProcess().store, async (method, [names], send) => {
+      if (method === 'read' && names[0].includes('t#')) await tagRead.wait();
+      return send();
+    });
+    const cache = cacheOn(store, { maxConcurrentLoads: 1, waitMs: 600_000 });
+    const queued = cache.get('queued', () => 1, tagged);
+    await tagRead.reached;
+    const outer = cache.get('outer', async () => {
+      const joined = cache.get('queued', never);
+      await cache.inspect('queued');
+      await new Promise(setImmediate);
+      tagRead.open();
+      return joined;
+    });
+    expect([await outer, await queued]).toEqual([1, 1]);
+  });
+});
