@@ -5,6 +5,7 @@ import { type Draft, type ScanPage, type Seen, UNGUARDED } from '../../store/con
 import { UNSEEN } from '../entries.ts';
 import {
   type Change,
+  clear,
   invalidate,
   invalidateKeepingStale,
   mergeChanges,
@@ -138,7 +139,7 @@ export class Invalidator {
     const { settings, gateway, entries } = this.#parts;
     const { store } = settings;
     const drop = (name: string): Promise<Seen> =>
-      entries.update(name, UNSEEN, (entry, now) => invalidate(entry, now, UNVERSIONED, settings));
+      entries.update(name, UNSEEN, (entry, now) => clear(entry, now, settings));
     const page = await gateway.call(
       entries.space,
       () => store.scan?.(entries.space, cursor) as Promise<ScanPage>,

@@ -1,5 +1,6 @@
 import { absolute, afterWrite } from '../../store/moment.ts';
 import {
+  EMPTY,
   type Entry,
   freshUntil,
   isEvidence,
@@ -47,7 +48,7 @@ export function invalidate(entry: Entry, now: number, change: Change, policy: Po
     marker && absolute(marker.until, now) > now + pendingMs + ms ? marker.until : afterWrite(pendingMs + ms);
   return {
     ...markersOf(entry),
-    floor: floorAfterChange(entry, change.version, policy),
+    floor: floorAfterChange(entry, now, change.version, policy),
     unversioned:
       versioned && change.unversioned
         ? { until: atLeast(entry.unversioned, policy.floorMs), precaution: precaution(seenVersioned) }
@@ -73,6 +74,27 @@ export function invalidateKeepingStale(entry: Entry, now: number, change: Change
     value,
     stale: stale ?? { until: afterWrite(policy.staleMs), forMs: policy.staleMs },
   };
+}
+
+/**
+ * What `clear` makes of an entry. One that is only markers is rewritten, to stop a `set` under way, but they are
+ * not renewed, or frequent clears would keep every key for ever. The clear's own note covers such a key.
+ */
+export function clear(entry: Entry, now: number, policy: Policy): Entry {
+  const invalidated = invalidate(entry, now, UNVERSIONED, policy);
+  if (entry.value || entry.lease || entry.writers || markersOf(entry) === EMPTY) return invalidated;
+  return {
+    ...invalidated,
+    changed: entry.changed,
+    unversioned: entry.unversioned ?? invalidated.unversioned,
+  };
+}
+
+/** A tag's invalidation leaves no mark on its entries, so the reader that finds a dead value does. */
+export function noteDeadTags(entry: Entry, now: number, policy: Policy): Entry {
+  if (!entry.floor) return entry;
+  const { floor, unversioned } = invalidate(entry, now, UNVERSIONED, policy);
+  return { ...entry, floor, unversioned };
 }
 
 /** Takes or renews a write lease. The markers cover a writer that commits at its very end, and dies. */

@@ -24,11 +24,18 @@ export function floorUnder(
   return { version: versionText(version), until: afterWrite(value.freshMs + value.graceMs + policy.floorMs) };
 }
 
-/** The floor after an invalidation. Its time restarts only if it rises or its value goes. */
-export function floorAfterChange(entry: Entry, version: Version | undefined, policy: Policy): Entry['floor'] {
+/** The floor after an invalidation. Its time restarts only if it rises, or was set to outlast a value. */
+export function floorAfterChange(
+  entry: Entry,
+  now: number,
+  version: Version | undefined,
+  policy: Policy,
+): Entry['floor'] {
   const until = afterWrite(policy.floorMs);
   if (version !== undefined && !isBelowFloor(entry, version)) return { version: versionText(version), until };
-  return entry.floor && entry.value && !entry.stale ? { ...entry.floor, until } : entry.floor;
+  const { floor, value, stale } = entry;
+  if (!floor) return undefined;
+  return (value && !stale) || floor.until > now + policy.floorMs ? { ...floor, until } : floor;
 }
 
 /** Large whole numbers are spelled out exactly, since `String` would round their digits. */

@@ -1,6 +1,7 @@
 import { LeaseKitError, messageOf, StoreError } from '../../errors.ts';
 import type { Draft, Seen } from '../../store/contract.ts';
 import { MAX_TAGS } from '../call-options.ts';
+import { noteDeadTags } from '../entry/change-rules.ts';
 import { type Entry, hasTag, type Lease, type Value } from '../entry/entry.ts';
 import { grantLease } from '../entry/lease-rules.ts';
 import { nextStep, withoutDeadTags, withoutValue } from '../entry/read-rules.ts';
@@ -107,7 +108,7 @@ export class Pursuit {
 
   /** The entry without what its tags have invalidated. */
   async #liveEntry(): Promise<Entry> {
-    const { tags } = this.#reading;
+    const { tags, settings } = this.#reading;
     const { earlyTags } = this.#read;
     let { entry } = this.#look;
     if (entry.value && entry.value.payload === this.#undecodable) entry = withoutValue(entry);
@@ -115,6 +116,7 @@ export class Pursuit {
     const valueAlive = !value?.tags.length || (await tags.areAlive(value.tags, earlyTags));
     const leaseAlive = !lease?.tags.length || (await tags.areAlive(lease.tags, earlyTags));
     this.#followsChange ||= !valueAlive || !leaseAlive || this.#look.seen.inherited;
+    if (!valueAlive) entry = noteDeadTags(entry, this.#look.seen.now, settings);
     return withoutDeadTags(entry, valueAlive, leaseAlive);
   }
 
