@@ -6,7 +6,8 @@ import { parseCoverage } from './coverage.ts';
 import type { Parsers } from './decoder.ts';
 import { digest } from './digest.ts';
 import type { Settings, Target } from './options.ts';
-import { checkMappers, checkPublication, checkTablesExist, rehearse, relationProblem } from './refusals.ts';
+import { checkMappers, checkPublication, checkTablesExist, relationProblem } from './refusals.ts';
+import { filledSample, plainSample, rehearse } from './samples.ts';
 import { foreignSlot, mendPublication, readPermanentSlot } from './slots.ts';
 
 export interface Layout {
@@ -16,12 +17,26 @@ export interface Layout {
   readonly isShared: boolean;
 }
 
-/** Judges `keys` and `tags` by what they return, since their source differs from build to build. */
+function namesIn(result: unknown): string[] {
+  if (!Array.isArray(result)) return [];
+  // A field of made-up JSON is an array that prints as its path.
+  return result.filter((name) => typeof name === 'string' || Array.isArray(name)).map(String);
+}
+
+/**
+ * Judges `keys` and `tags` by the names that they give, since their source differs from build to build. Where
+ * they give none, the source is all there is, and a needless clear is better than a missed change.
+ */
 function behaviourOf(target: Target, relation: Relation, parsers: Parsers): string {
-  const names = rehearse(target, relation, relation.columns, parsers).map(({ kind, result }) => [
-    kind,
-    Array.isArray(result) ? result.filter((name) => typeof name === 'string') : [],
-  ]);
+  const tryOn = (sample: typeof plainSample) =>
+    rehearse(target, relation, relation.columns, (column) => sample(column, parsers));
+  const plain = tryOn(plainSample);
+  const names = tryOn(filledSample).map(({ kind, result }, index) => {
+    const given = namesIn(result);
+    if (given.some(Boolean)) return [kind, given];
+    // A mapper that throws on a made-up element may still give names for an empty array.
+    return [kind, String(target[kind]), namesIn(plain[index]?.result)];
+  });
   return digest([target.table, relation.sqlName, target.cache.prefix, target.tableTag, names]);
 }
 

@@ -1,11 +1,10 @@
 // What the feed refuses to follow, each with its fix. No I/O.
 import { describe } from '../common/checks.ts';
 import { FeedError } from '../errors.ts';
-import { type Column, type Publication, quote, type Relation, type Server } from './catalog.ts';
+import { type Publication, quote, type Relation, type Server } from './catalog.ts';
 import type { Parsers } from './decoder.ts';
-import { digest } from './digest.ts';
 import type { Target } from './options.ts';
-import { type Attempt, attempt } from './rows.ts';
+import { plainSample, rehearse } from './samples.ts';
 
 export function refusal(message: string, table?: string): FeedError {
   return new FeedError('FEED_REFUSED', message, { option: table && `tables.${table}` });
@@ -76,37 +75,11 @@ export function checkPublication(
   throw refusal(`The publication ${name} does not suit the feed, which needs ${needs}. Choose another name.`);
 }
 
-const SAMPLES: Record<string, string> = { A: '{}', B: 't', D: '2000-01-01 00:00:00+00' };
-
-function sampleOf({ name, baseType, category }: Column, parsers: Parsers): unknown {
-  // A number is valid text for most types. Each column has its own, so the result shows which was read.
-  const text = SAMPLES[category] ?? String(Number.parseInt(digest(name).slice(0, 3), 16));
-  try {
-    return parsers(baseType)(text);
-  } catch {
-    return text;
-  }
-}
-
-/** Calls a target's `keys` and `tags` on a made-up row that has only `columns`. */
-export function rehearse(
-  target: Target,
-  relation: Relation,
-  columns: readonly Column[],
-  parsers: Parsers,
-): (Attempt & { readonly kind: string })[] {
-  const row = Object.fromEntries(columns.map((column) => [column.name, sampleOf(column, parsers)]));
-  const all = relation.columns.filter((column) => !column.omitted).map((column) => column.name);
-  return (['keys', 'tags'] as const).flatMap((kind) => {
-    const mapper = target[kind];
-    return mapper ? [{ kind, ...attempt(mapper, row, all) }] : [];
-  });
-}
-
 /** A mapper that throws is let through, since the made-up row may be to blame. */
 export function checkMappers(target: Target, relation: Relation, parsers: Parsers): void {
   const carried = relation.columns.filter((column) => column.carried);
-  for (const { kind, result, thrown, lacking } of rehearse(target, relation, carried, parsers)) {
+  const attempts = rehearse(target, relation, carried, (column) => plainSample(column, parsers));
+  for (const { kind, result, thrown, lacking } of attempts) {
     const who = `tables.${target.table}.${kind}`;
     if (lacking !== undefined) throw refusal(`${who} reads ${whyLacking(lacking, relation)}`, target.table);
     if (thrown) continue;
