@@ -7,6 +7,9 @@ import { namesOf, type Row, unmapped, versionsOf } from './rows.ts';
 /** Once a batch has this many keys, tags and transactions, reading stops until it has been taken. */
 export const BATCH_LIMIT = 1000;
 
+/** The prefix of the logical message that asks followers to read the catalogue. */
+export const SURVEY_REQUEST = 'leasekit-survey';
+
 export interface Names {
   readonly keys: Set<string>;
   readonly tags: Set<string>;
@@ -20,6 +23,8 @@ export class Batch {
   readonly resets: Set<Target> = new Set();
   /** Changed relations that the catalogue did not list when it was last read. */
   readonly strangers: Set<number> = new Set();
+  /** A process that is starting waits for the catalogue to be read. */
+  wantsSurvey = false;
   readonly problems: Error[] = [];
   /** No transaction that committed before this place has work in a later batch. */
   position: bigint | undefined;
@@ -83,6 +88,9 @@ export class Backlog {
       case 'commit':
         this.#open = undefined;
         if (message.commitEndLsn) this.#batch.position = parseLsn(message.commitEndLsn);
+        break;
+      case 'message':
+        if (message.prefix === SURVEY_REQUEST) this.#batch.wantsSurvey = true;
         break;
       case 'truncate':
         for (const relation of message.relations) {

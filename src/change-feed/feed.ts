@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { abortable, onAbort } from '../common/abort.ts';
 import { checkInteger, checkOptionNames } from '../common/checks.ts';
+import { outsideRequests } from '../common/outside-requests.ts';
 import { Reporter } from '../common/reporter.ts';
 import { systemRuntime } from '../common/runtime.ts';
 import { ClosedError, FeedError, type LeaseKitError, OptionError } from '../errors.ts';
@@ -20,7 +21,7 @@ import {
 } from './options.ts';
 import { loadDecoder } from './peers.ts';
 import { checkServer } from './refusals.ts';
-import { announcePresence, catchUp, dropFeed, servingSlot } from './slots.ts';
+import { announcePresence, catchUp, dropFeed, requestSurvey, servingSlot } from './slots.ts';
 import { Stream } from './stream.ts';
 import type { ChangeFeed, FeedStatus } from './types.ts';
 
@@ -76,7 +77,7 @@ class Feed implements ChangeFeed {
   private constructor(settings: Settings, reporter: Reporter) {
     this.#settings = settings;
     this.#reporter = reporter;
-    this.#ended = this.#run();
+    this.#ended = outsideRequests(() => this.#run());
   }
 
   static async start(settings: Settings, reporter: Reporter): Promise<Feed> {
@@ -155,6 +156,8 @@ class Feed implements ChangeFeed {
     this.#layout ??= await rehearseFollowing(settings, control);
     const layout = this.#layout;
     await announcePresence(control, layout.id);
+    // A start also waits for migrations, of which the log says nothing.
+    if (!this.#hasStarted) await requestSurvey(control);
     const session: Session = { control, layout };
     this.#session = session;
     while (!(await control.lock('try_advisory_lock', `follower ${layout.id}`))) {

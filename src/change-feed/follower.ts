@@ -158,7 +158,7 @@ export class Follower {
       for (const problem of batch.problems) this.#post.report(problem);
       await this.#post.control.untilVisible(batch.xids, signal);
       await this.#invalidate(batch.names, batch.resets);
-      if (batch.strangers.size > 0 || performance.now() >= surveyAt) {
+      if (batch.wantsSurvey || batch.strangers.size > 0 || performance.now() >= surveyAt) {
         const next = await this.#review(known, batch.strangers);
         if (!next) return;
         known = next;

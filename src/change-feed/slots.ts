@@ -2,6 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { sqlStateOf } from '../stores/postgres/database.ts';
+import { SURVEY_REQUEST } from './backlog.ts';
 import {
   type Publication,
   quote,
@@ -132,6 +133,14 @@ export async function servingSlot(control: Control, layout: string): Promise<Slo
     .filter((slot) => (slot.temporary ? slot.name.startsWith(prefix) : isOwner))
     .filter((slot) => slot.confirmed !== null && !slot.lost)
     .sort((a, b) => Number(b.temporary) - Number(a.temporary) || (a.lagBytes ?? 0) - (b.lagBytes ?? 0))[0];
+}
+
+/**
+ * Makes followers read the catalogue before they acknowledge any later mark. The mark cannot ask this itself:
+ * it is sent at its commit, and a heartbeat may pass its position before that.
+ */
+export async function requestSurvey(control: Control): Promise<void> {
+  await control.run(`SELECT pg_logical_emit_message(false, $1, '')`, SURVEY_REQUEST);
 }
 
 /** Writes a mark in the log and waits until the follower, in whichever process, has acknowledged it. */

@@ -71,7 +71,8 @@ export class Stream {
 
   /** Resolves once the server is sending, from where the slot was last acknowledged. */
   async start(slot: string, listener: Listener): Promise<void> {
-    const plugin = new (await loadDecoder())({ protoVersion: 1, publicationNames: [this.#settings.name] });
+    const publicationNames = [this.#settings.name];
+    const plugin = new (await loadDecoder())({ protoVersion: 1, publicationNames, messages: true });
     const decode = decoderOver(plugin, (type) => this.parserOf(type), listener.baseTypeOf);
     const { signal } = this.#life;
     this.#wire.on('copyData', ({ chunk }: { chunk: Buffer }) => {

@@ -16,7 +16,8 @@ export interface FeedStatus {
 export interface ChangeFeed {
   /**
    * Resolves once every transaction that committed before the call has been invalidated, whichever process
-   * follows. Rejects with `FEED_TIMEOUT` after `waitMs`, and the feed goes on.
+   * follows. A change to a table's definition may take a second longer. Rejects with `FEED_TIMEOUT` after
+   * `waitMs`, and the feed goes on.
    */
   caughtUp(options?: { waitMs?: number }): Promise<void>;
   /** Asks the database how far behind the feed is. */

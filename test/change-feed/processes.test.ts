@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { startChild } from '../support/child.ts';
@@ -26,6 +27,24 @@ test('of feeds that start together one follows and clears, and another takes ove
   expect(await dropped(survivor, 'DELETE FROM items WHERE id = 1')).toEqual(['item:1']);
   expect(cache.clear).toHaveBeenCalledTimes(1);
   expect(await slots()).toHaveLength(1);
+  expect(errors).toEqual([]);
+});
+
+test("a feed does not run in its starter's async context", async () => {
+  const { follow, dropped, cache } = await openWorld(servers);
+  const request = new AsyncLocalStorage();
+  const feed = await request.run('first request', follow);
+  const contexts = [];
+  cache.invalidate.mockImplementation(async () => void contexts.push(request.getStore()));
+  await dropped(feed, 'DELETE FROM items WHERE id = 1');
+  expect(contexts).toEqual([undefined]);
+});
+
+test("other programs' logical messages are passed over", async () => {
+  const { follow, dropped, errors } = await openWorld(servers);
+  const change = `SELECT pg_logical_emit_message(inside, 'outbox', '\\xff00'::bytea) FROM unnest('{t,f}'::bool[]) inside;
+    DELETE FROM items WHERE id = 1`;
+  expect(await dropped(await follow(), change)).toEqual(['item:1']);
   expect(errors).toEqual([]);
 });
 

@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { parseCoverage } from '../../src/change-feed/coverage.ts';
 import { digest } from '../../src/change-feed/digest.ts';
 import { openWorld, useServers } from './world.ts';
@@ -64,6 +64,23 @@ test("a plain table's mark is the one that 0.1.0 wrote, and a rewrite keeps it",
   await sql('VACUUM FULL items');
   await follow();
   expect(cache.clear).toHaveBeenCalledTimes(1);
+});
+
+test.each([
+  ['permanent', ''],
+  ['temporary', 'next'],
+])('a start waits until the follower of a %s slot has invalidated a migration', async (_slot, version) => {
+  const { sql, follow, price } = await openWorld(servers);
+  await sql('UPDATE items SET price = 5');
+  await follow();
+  // A clock that stands still holds back the reading that is due every second.
+  const clock = vi.spyOn(performance, 'now').mockReturnValue(performance.now());
+  onTestFinished(() => clock.mockRestore());
+  await follow({ version });
+  expect(await price(1)).toBe(5);
+  await sql('ALTER TABLE items ALTER price TYPE int USING price * 2');
+  await follow({ version });
+  expect(await price(1)).toBe(10);
 });
 
 describe('inheritance', () => {
