@@ -1,4 +1,5 @@
 import { describe } from 'vitest';
+import { composedRun } from './cache/composed.ts';
 import { memoryFaults } from './cache/memory-faults.ts';
 import { races } from './cache/races.ts';
 import { type Focus, randomRun } from './cache/random-run.ts';
@@ -384,6 +385,16 @@ describe('the memory tier', () => {
       WRITE_THROUGH,
       'if (mayBeWatched([seen]))',
       'if (false)',
+    ]),
+    without("a loader's way past memory", STALE_READ, composedRun('tag', { memory: true }), [
+      'cache/reading/reader.ts',
+      'LoaderCall.isLoadingFor(this.#owner.prefix)',
+      'false',
+    ]),
+    without("a loader's wait for a current value", STALE_READ, composedRun('inside out', { staleMs: 50 }), [
+      PURSUIT,
+      "step === 'stale' && read.parent",
+      'false',
     ]),
     without('freezing', 'same value', busy(['invalidate'], memory), [
       'memory-tier/freeze.ts',

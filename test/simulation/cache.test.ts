@@ -1,4 +1,5 @@
 import { describe, test } from 'vitest';
+import { composedRun } from './cache/composed.ts';
 import { randomRun } from './cache/random-run.ts';
 import { explore, exploreTimeoutMs } from './harness/index.ts';
 
@@ -12,4 +13,7 @@ describe('the cache keeps its promises', { timeout: exploreTimeoutMs }, () => {
   test('without a bus', () => explore(15, randomRun({ store: 'no bus' })));
   test("on clients' clocks", () => explore(15, randomRun({ store: 'client clock' })));
   test("on clients' clocks that disagree", () => explore(15, randomRun({ store: 'skewed client clock' })));
+  test.each(['tag', 'inside out', 'write'])('for a value built from another key, changed by: %s', (how) =>
+    explore(4, composedRun(how, { memory: true, staleMs: 50 })),
+  );
 });
