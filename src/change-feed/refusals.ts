@@ -4,7 +4,7 @@ import { FeedError } from '../errors.ts';
 import { type Publication, quote, type Relation, type Server } from './catalog.ts';
 import type { Parsers } from './decoder.ts';
 import type { Target } from './options.ts';
-import { plainSample, rehearse } from './samples.ts';
+import { filledSample, plainSample, rehearse } from './samples.ts';
 
 export function refusal(message: string, table?: string): FeedError {
   return new FeedError('FEED_REFUSED', message, { option: table && `tables.${table}` });
@@ -79,10 +79,12 @@ export function checkPublication(
 export function checkMappers(target: Target, relation: Relation, parsers: Parsers): void {
   const carried = relation.columns.filter((column) => column.carried);
   const attempts = rehearse(target, relation, carried, (column) => plainSample(column, parsers));
-  for (const { kind, result, thrown, lacking } of attempts) {
+  const filled = rehearse(target, relation, carried, (column) => filledSample(column, parsers));
+  for (const [index, { kind, result, thrown, lacking }] of attempts.entries()) {
     const who = `tables.${target.table}.${kind}`;
     if (lacking !== undefined) throw refusal(`${who} reads ${whyLacking(lacking, relation)}`, target.table);
-    if (thrown) continue;
+    // It may return a list that it finds in JSON, which the plain row lacks.
+    if (thrown || (!Array.isArray(result) && Array.isArray(filled[index]?.result))) continue;
     const wrong = Array.isArray(result)
       ? result.filter((name) => typeof name === 'number' || typeof name === 'bigint')
       : [result];

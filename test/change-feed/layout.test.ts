@@ -63,6 +63,8 @@ test.each([
   expectBothServed(oldKeys, newKeys, 'v2:a'),
 );
 
+test('keys may be a list that lies inside JSON', () => expectBothServed(byId, (row) => row.doc.topics, 'js'));
+
 test('keys that walk JSON to its end come to an end', async () => {
   const { release } = await openPosts();
   let longest = 0;
