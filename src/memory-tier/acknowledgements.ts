@@ -2,9 +2,10 @@ import { LRUCache } from 'lru-cache';
 import { Deferred } from '../common/deferred.ts';
 import type { Timer } from '../common/runtime.ts';
 import { randomToken } from '../common/token.ts';
-import type { Bus, Subscription } from '../store/contract.ts';
+import type { Audience, Bus, Position, Subscription } from '../store/contract.ts';
 import type { Gateway } from '../store/gateway.ts';
-import { type Acknowledgement, channelOf, commonChannel, decodeAcknowledgement, GONE } from './messages.ts';
+import { type Acknowledgement, channelOf, commonChannel, decodeAcknowledgement } from './messages.ts';
+import { covers } from './read-lease-rules.ts';
 
 const MAX_MEMBERS_REMEMBERED = 4096;
 
@@ -19,7 +20,8 @@ export class Acknowledgements {
     maxSize: MAX_MEMBERS_REMEMBERED,
     sizeCalculation: () => 1,
   });
-  readonly #watchers = new Set<() => void>();
+  /** By the member that they need, since a dead one keeps many waits open that need no other. */
+  readonly #watchers = new Map<string, Map<() => void, Position>>();
   #subscriptions: Subscription[] = [];
   #heardCount = 0;
 
@@ -60,10 +62,10 @@ export class Acknowledgements {
   }
 
   /**
-   * Resolves once `waitMs()` has passed since the call, asking again after each acknowledgement. Resolves
-   * with whether anything at all was heard.
+   * Resolves once `waitMs()` has passed since the call, asking again whenever a member of `audience`
+   * acknowledges its announcement. Resolves with whether anything at all was heard.
    */
-  async wait(waitMs: () => number): Promise<boolean> {
+  async wait(audience: Audience, waitMs: () => number): Promise<boolean> {
     const { runtime } = this.#gateway;
     const since = runtime.monotonic();
     const heardBefore = this.#heardCount;
@@ -82,21 +84,32 @@ export class Acknowledgements {
         check();
       });
     };
-    this.#watchers.add(check);
+    const needed = audience.members.filter(({ id }) => !covers(this.of(id), audience));
+    for (const { id } of needed) {
+      this.#watchers.set(id, (this.#watchers.get(id) ?? new Map()).set(check, audience));
+    }
     check();
     await over.promise;
     timer?.cancel();
-    this.#watchers.delete(check);
+    for (const { id } of needed) this.#unwatch(id, check);
     return this.#heardCount > heardBefore;
+  }
+
+  #unwatch(member: string, check: () => void): void {
+    const watchers = this.#watchers.get(member);
+    if (watchers?.delete(check) && watchers.size === 0) this.#watchers.delete(member);
   }
 
   #hear(message: string): void {
     const heard = decodeAcknowledgement(message);
     if (!heard) return;
     this.#heardCount++;
-    const known = this.of(heard.member);
-    if (known?.epoch === GONE || (known?.epoch === heard.epoch && known.sequence >= heard.sequence)) return;
+    if (covers(this.of(heard.member), heard)) return;
     this.#latest.set(heard.member, heard);
-    for (const check of this.#watchers) check();
+    for (const [check, position] of this.#watchers.get(heard.member) ?? []) {
+      if (!covers(heard, position)) continue;
+      this.#unwatch(heard.member, check);
+      check();
+    }
   }
 }

@@ -119,7 +119,7 @@ export class Announcer {
     const mustWait = waitMs() > 0;
     if (!mustWait) return;
     const startedAt = this.#silentWaits;
-    const heard = await this.#acknowledgements.wait(waitMs);
+    const heard = await this.#acknowledgements.wait(audience, waitMs);
     if (heard || audience.members.length === 0) this.#silentWaits = 0;
     // Waits that overlap count once.
     else if (this.#silentWaits === startedAt && ++this.#silentWaits % MAX_SILENT_WAITS === 0)

@@ -60,6 +60,11 @@ export function onRenewal(standing: Standing, reply: Position, askedAt: Instant)
   return [{ ...standing, pending: { sequence: reply.sequence, until } }, 'in-step'];
 }
 
+/** Whether the member that said `heard` has nothing more to say about `position`. */
+export function covers(heard: Acknowledgement | undefined, position: Position): boolean {
+  return heard?.epoch === GONE || (heard?.epoch === position.epoch && heard.sequence >= position.sequence);
+}
+
 /**
  * How long after the store's reply an announcer must wait, given the acknowledgements so far. If the list
  * may replace a lost one, members of that one can hold leases until the new one is a lease old.
@@ -71,9 +76,7 @@ export function waitAfter(
 ): number {
   let waitMs = expectsMembers ? Math.max(0, READ_LEASE_MS - audience.listAgeMs) : 0;
   for (const { id, leftMs } of audience.members) {
-    const heard = acknowledgementOf(id);
-    const done =
-      heard?.epoch === GONE || (heard?.epoch === audience.epoch && heard.sequence >= audience.sequence);
+    const done = covers(acknowledgementOf(id), audience);
     if (!done) waitMs = Math.max(waitMs, leftMs);
   }
   // A store whose clock has stepped back reports more than a lease can have left.
