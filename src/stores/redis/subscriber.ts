@@ -1,4 +1,5 @@
 import { Deferred } from '../../common/deferred.ts';
+import { outsideRequests } from '../../common/outside-requests.ts';
 import { messageOf } from '../../errors.ts';
 import type { Subscription } from '../../store/contract.ts';
 import type { Driver } from './driver.ts';
@@ -33,6 +34,20 @@ export class Subscriber {
   }
 
   subscribe(name: string, listener: (message: string) => void): Subscription {
+    // The timer, the socket and `ready` all outlive the request that happens to subscribe first.
+    return outsideRequests(() => this.#add(name, listener));
+  }
+
+  reconnect(): void {
+    const now = performance.now();
+    // A slow handshake must be allowed to end.
+    if (!this.#connection?.hasAnswered || now - this.#reconnectedAt < MIN_RECONNECT_INTERVAL_MS) return;
+    this.#reconnectedAt = now;
+    this.#disconnect();
+    outsideRequests(() => this.#connect());
+  }
+
+  #add(name: string, listener: (message: string) => void): Subscription {
     const channel = this.#channels.get(name) ?? {
       listeners: new Set(),
       waiting: undefined,
@@ -58,15 +73,6 @@ export class Subscriber {
         if (channel.listeners.delete(own) && channel.listeners.size === 0) this.#remove(name, channel);
       },
     };
-  }
-
-  reconnect(): void {
-    const now = performance.now();
-    // A slow handshake must be allowed to end.
-    if (!this.#connection?.hasAnswered || now - this.#reconnectedAt < MIN_RECONNECT_INTERVAL_MS) return;
-    this.#reconnectedAt = now;
-    this.#disconnect();
-    this.#connect();
   }
 
   #remove(name: string, channel: Channel): void {
