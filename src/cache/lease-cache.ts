@@ -1,4 +1,5 @@
 import { checkFunction, checkKey, checkKeys, checkOptionNames, describe } from '../common/checks.ts';
+import { keepingAlive } from '../common/keep-alive.ts';
 import { observeChange, observeReads } from '../diagnostics/cache.ts';
 import { readChannel } from '../diagnostics/channels.ts';
 import type { ChangeOperation } from '../diagnostics/events.ts';
@@ -10,6 +11,7 @@ import { WriteThrough } from './changing/write-through.ts';
 import { cancelRelease, releaseWhenDropped } from './dropped.ts';
 import { type Change, UNVERSIONED } from './entry/change-rules.ts';
 import { inspectEntry } from './inspect.ts';
+import { LoaderCall } from './loading/loader-call.ts';
 import { assembleParts, type Parts } from './parts.ts';
 import { Reader } from './reading/reader.ts';
 import { cacheSettings } from './settings.ts';
@@ -177,7 +179,7 @@ export class LeaseCache {
    */
   close(): Promise<void> {
     cancelRelease(this.#parts);
-    this.#closing ??= this.#shutDown();
+    this.#closing ??= keepingAlive(this.#parts.settings.runtime, this.#shutDown());
     return this.#closing;
   }
 
@@ -188,7 +190,7 @@ export class LeaseCache {
     detailed: boolean,
   ): Promise<unknown> {
     try {
-      this.#checkOpen();
+      this.#checkReadable();
       checkKey(key);
       checkFunction('loader', load);
       const options = callOptions(given);
@@ -206,7 +208,7 @@ export class LeaseCache {
     detailed: boolean,
   ): Promise<unknown[]> {
     try {
-      this.#checkOpen();
+      this.#checkReadable();
       if (!Array.isArray(keys))
         throw new ArgumentError(`getMany takes an array of keys; got ${describe(keys)}.`);
       for (const key of keys) checkKey(key);
@@ -259,6 +261,11 @@ export class LeaseCache {
 
   #checkOpen(): void {
     if (this.#parts.life.closed) throw new ClosedError('LeaseCache');
+  }
+
+  /** What a loader reads is part of a read under way, which may finish after `close`. */
+  #checkReadable(): void {
+    if (this.#parts.life.closed && !LoaderCall.isLoadingFor(this.prefix)) throw new ClosedError('LeaseCache');
   }
 
   async #shutDown(): Promise<void> {

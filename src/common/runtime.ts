@@ -1,3 +1,5 @@
+import { outsideRequests } from './outside-requests.ts';
+
 export interface Timer {
   cancel(): void;
 }
@@ -11,7 +13,7 @@ export interface Runtime {
   random(): number;
   /** A timer that keeps the process alive, for a call that somebody awaits. */
   after(ms: number, callback: () => void): Timer;
-  /** A timer that lets the process exit. */
+  /** A timer that lets the process exit, and belongs to no request. */
   inBackground(ms: number, callback: () => void): Timer;
   /** Runs once the promise callbacks that are now due have run. */
   endOfTick(callback: () => void): void;
@@ -27,7 +29,7 @@ export const systemRuntime: Runtime = {
   wall: () => Date.now(),
   random: () => Math.random(),
   after: (ms, callback) => cancellable(setTimeout(callback, ms)),
-  inBackground: (ms, callback) => cancellable(setTimeout(callback, ms).unref()),
+  inBackground: (ms, callback) => cancellable(outsideRequests(() => setTimeout(callback, ms)).unref()),
   endOfTick: (callback) => process.nextTick(callback),
   afterIo: (callback) => void setImmediate(callback),
 };

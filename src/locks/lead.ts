@@ -1,6 +1,5 @@
 import { abortable } from '../common/abort.ts';
-import { MAX_WAIT_MS } from '../common/checks.ts';
-import type { Runtime, Timer } from '../common/runtime.ts';
+import type { Timer } from '../common/runtime.ts';
 import { CycleError } from '../errors.ts';
 import type { Contender } from './contender.ts';
 import type { Context } from './context.ts';
@@ -20,8 +19,6 @@ export async function lead<T>(
 ): Promise<T | undefined> {
   const { runtime, reporter } = context.settings;
   const { signal, leaseMs } = request;
-  // Work that only waits for its signal would let the process exit in the middle of its term.
-  const keepAlive = keepProcessAlive(runtime);
   let pause: Timer | undefined;
   try {
     while (!signal.aborted) {
@@ -37,19 +34,8 @@ export async function lead<T>(
     }
     return undefined;
   } finally {
-    keepAlive.cancel();
     pause?.cancel();
   }
-}
-
-/** The longest timer ends after 24.8 days, so each starts the next. */
-function keepProcessAlive(runtime: Runtime): Timer {
-  let timer: Timer;
-  const start = (): void => {
-    timer = runtime.after(MAX_WAIT_MS, start);
-  };
-  start();
-  return { cancel: () => timer.cancel() };
 }
 
 /** One term. Gives `undefined` if it ended in any other way than by the work ending while leader. */

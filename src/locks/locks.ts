@@ -8,6 +8,7 @@ import {
   MAX_TTL_MS,
   MAX_WAIT_MS,
 } from '../common/checks.ts';
+import { keepingAlive } from '../common/keep-alive.ts';
 import { ClosedError } from '../errors.ts';
 import { Contender } from './contender.ts';
 import { Context } from './context.ts';
@@ -106,7 +107,11 @@ export class Locks {
     const stop = new AbortController();
     const stopListening = signal && onAbort(signal, () => stop.abort(signal.reason));
     const request = { name, leaseMs, waitMs: Number.POSITIVE_INFINITY, signal: stop.signal };
-    const campaign = lead(this.#context, this.#contender, request, work);
+    // Work that only waits for its signal would let the process exit in the middle of its term.
+    const campaign = keepingAlive(
+      this.#settings.runtime,
+      lead(this.#context, this.#contender, request, work),
+    );
     this.#campaigns.set(stop, campaign);
     try {
       return await campaign;
@@ -131,7 +136,7 @@ export class Locks {
    * releases them. Never rejects, and leaves your client open.
    */
   close(): Promise<void> {
-    this.#closing ??= this.#close();
+    this.#closing ??= keepingAlive(this.#settings.runtime, this.#close());
     return this.#closing;
   }
 

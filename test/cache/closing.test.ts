@@ -1,6 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { memoryStore } from '../../src/index.ts';
+import { startChild } from '../support/child.ts';
 import { gate } from '../support/gate.ts';
 import { cacheOn, intercepted } from './helpers.ts';
 
@@ -36,6 +37,15 @@ test.each([
   expect(await other.get('k', () => ({ v: 2 }))).toEqual({ v: 2 });
   expect(cache.errors).toEqual([]);
 });
+
+test.each(['cache', 'locks'])(
+  'close of the %s ends though the client lets the process exit',
+  async (which) => {
+    const child = startChild(new URL('./unreferenced.worker.ts', import.meta.url), { args: [which] });
+    expect(await child.exited).toEqual({ code: 0, signal: null });
+    expect(child.output()).toBe('closed\n');
+  },
+);
 
 test('close gives up on a write that is waiting for it', async () => {
   const cache = cacheOn(memoryStore());

@@ -56,6 +56,13 @@ test.each([{}, { tags: 't' }])('a load slower than the lifetime gets all of it (
   expect(await cache.get('k', never)).toBe('v');
 });
 
+test("a load that is not to be cached leaves another shape's fresh value alone", async () => {
+  const [a, b] = await instances(inProcess(), { shape: 'old' }, { shape: 'new' });
+  await a.get('k', () => 1);
+  await b.get('k', () => 2, { ttlMs: () => 0 });
+  expect(await a.get('k', never)).toBe(1);
+});
+
 test('a tag lasts as long as the longest-lived of its entries, and no longer than need be', async () => {
   const { store } = inProcess();
   const cache = cacheOn(store, { ...exact, leaseMs: 100 });

@@ -109,6 +109,13 @@ describe('queued loads that a loader joins', () => {
     expect(await Promise.all([outer, cache.get('queued', () => 1)])).toEqual([[1, 1], 1]);
   });
 
+  test('start too if the loader can only wait for them, since it names a tag that they lack', async () => {
+    const cache = cacheOn(inProcess().store, { maxConcurrentLoads: 1, waitMs: 600_000 });
+    const page = cache.get('page', () => cache.get('price', never, tagged));
+    const price = cache.get('price', ({ dependsOn }) => dependsOn('product').then(() => 450));
+    expect([await page, await price]).toEqual([450, 450]);
+  });
+
   test('start too if they were still fetching their tags', async () => {
     const tagRead = gate();
     const store = intercepted(inProcess().store, async (method, [names], send) => {
@@ -127,4 +134,48 @@ describe('queued loads that a loader joins', () => {
     });
     expect([await outer, await queued]).toEqual([1, 1]);
   });
+});
+
+test('a loader that ends before its parts leaves them its place', async () => {
+  const cache = cacheOn(inProcess().store, { maxConcurrentLoads: 1 });
+  const part = held(1);
+  let partRead: Promise<number>;
+  await cache.get('page', async () => {
+    partRead = cache.get('part', part.load);
+    await part.reached;
+  });
+  const next = held(2);
+  const nextRead = cache.get('next', next.load);
+  await until('the next load to queue', async () => (await cache.inspect('next')).lease);
+  expect(next.calls()).toBe(0);
+  part.open();
+  next.open();
+  expect([await partRead, await nextRead]).toEqual([1, 2]);
+});
+
+test("a loader's getMany has its place, though a background refresh heads the batch", async () => {
+  const options = { maxConcurrentLoads: 1, waitMs: 600_000, graceMs: 600_000, staleMs: 600_000 };
+  const cache = cacheOn(inProcess().store, options);
+  await cache.get('a', () => 'old', { ttlMs: 1 });
+  await cache.get('b', () => 'old');
+  await cache.invalidate('b');
+  await until('a to expire', async () => (await cache.inspect('a')).state === 'grace');
+  const load = (keys) => new Map(keys.map((key) => [key, 'new']));
+  expect(await cache.get('page', () => cache.getMany(['a', 'b'], load))).toEqual(['old', 'new']);
+});
+
+test("a read under way at close finishes, with its loader's reads", async () => {
+  const { store, counts } = counted(inProcess().store);
+  const cache = cacheOn(store);
+  const closed = gate();
+  const page = cache.get('page', async () => {
+    await closed.wait();
+    return [await cache.get('a', () => 1), ...(await cache.getMany(['b'], () => new Map([['b', 2]])))];
+  });
+  await closed.reached;
+  await cache.close();
+  const asked = { ...counts };
+  closed.open();
+  expect([await page, counts]).toEqual([[1, 2], asked]);
+  await expect(cache.get('a', never)).rejects.toMatchObject({ code: 'CLOSED' });
 });

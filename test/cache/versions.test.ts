@@ -43,7 +43,36 @@ describe('after invalidateTags', () => {
   });
 });
 
+test('a floor ends a minute after an uncached refresh has dropped its value', async () => {
+  const cache = cacheOn(inProcess().store, { ...versioned, ttlMs: 1000, graceMs: 3_600_000 });
+  await cache.get('k', () => ({ v: 5 }));
+  await pass(1000);
+  await cache.get('k', () => ({ v: 6 }), { ttlMs: () => 0 });
+  await pass(60_000);
+  expect(await cache.read('k', () => null)).toMatchObject({ value: null, source: 'filled' });
+});
+
+test('a missing row is cached under a floor from before a failover', async () => {
+  const { store } = inProcess();
+  await cacheOn(store, versioned).get('k', () => ({ v: 5 }));
+  const failedOver = intercepted(store, async (method, _, send) => {
+    const replies = await send();
+    return method === 'read' ? replies.map((seen) => ({ ...seen, inherited: true })) : replies;
+  });
+  expect(await cacheOn(failedOver, versioned).read('k', () => null)).toMatchObject({ source: 'filled' });
+});
+
 describe('clear', () => {
+  test('renews a marker whose option its own process lacks, and so leaves no note for', async () => {
+    const { store } = inProcess();
+    const lagging = cacheOn(store, { replicaLagMs: 300 });
+    await lagging.invalidate('k');
+    await pass(250);
+    await cacheOn(store).clear();
+    await pass(100);
+    expect(await lagging.get('k', ({ recentlyChanged }) => recentlyChanged)).toBe(true);
+  });
+
   test.each([
     ['versionOf', { ...versioned }],
     ['replicaLagMs', { replicaLagMs: 30_000 }],

@@ -78,20 +78,20 @@ export function invalidateKeepingStale(entry: Entry, now: number, change: Change
 
 /**
  * What `clear` makes of an entry. One that is only markers is rewritten, to stop a `set` under way, but they are
- * not renewed, or frequent clears would keep every key for ever. The clear's own note covers such a key.
+ * not renewed, or frequent clears would keep every key for ever. Under the same option, the clear's own note covers it.
  */
 export function clear(entry: Entry, now: number, policy: Policy): Entry {
   const invalidated = invalidate(entry, now, UNVERSIONED, policy);
   if (entry.value || entry.lease || entry.writers || markersOf(entry) === EMPTY) return invalidated;
   return {
     ...invalidated,
-    changed: entry.changed,
-    unversioned: entry.unversioned ?? invalidated.unversioned,
+    changed: policy.replicaLagMs > 0 ? entry.changed : invalidated.changed,
+    unversioned: (policy.versioned && entry.unversioned) || invalidated.unversioned,
   };
 }
 
-/** A tag's invalidation leaves no mark on its entries, so the reader that finds a dead value does. */
-export function noteDeadTags(entry: Entry, now: number, policy: Policy): Entry {
+/** A tag's invalidation leaves no mark on its entries, and a failover may lose one, so the next reader does. */
+export function noteUnmarkedChange(entry: Entry, now: number, policy: Policy): Entry {
   if (!entry.floor) return entry;
   const { floor, unversioned } = invalidate(entry, now, UNVERSIONED, policy);
   return { ...entry, floor, unversioned };

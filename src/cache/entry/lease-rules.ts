@@ -2,6 +2,7 @@ import { afterWrite } from '../../store/moment.ts';
 import {
   EMPTY,
   type Entry,
+  freshUntil,
   type Lease,
   markersOf,
   mergeTags,
@@ -13,7 +14,7 @@ import {
   type Version,
 } from './entry.ts';
 import { withoutValue } from './read-rules.ts';
-import { floorUnder, passesFloor } from './version-rules.ts';
+import { floorAfterChange, floorUnder, passesFloor } from './version-rules.ts';
 
 const MAX_BACKOFF_MS = 1000;
 
@@ -56,8 +57,10 @@ export function releaseLease(entry: Entry, id: string, policy: Policy): Entry | 
 }
 
 /** After a load whose value is not to be cached. It has still shown that the expired one is out of date. */
-export function releaseUncached(entry: Entry, id: string, policy: Policy): Entry | undefined {
-  return releaseLease(entry.stale ? entry : withoutValue(entry), id, policy);
+export function releaseUncached(entry: Entry, id: string, policy: Policy, now: number): Entry | undefined {
+  if (!entry.value || entry.stale || now < freshUntil(entry.value)) return releaseLease(entry, id, policy);
+  const floor = floorAfterChange(entry, now, undefined, policy);
+  return releaseLease({ ...withoutValue(entry), floor }, id, policy);
 }
 
 /** Stores the value in place of the lease and any older copy, or only releases if the value is too old. */

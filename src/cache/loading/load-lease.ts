@@ -2,7 +2,14 @@ import type { Seen } from '../../store/contract.ts';
 import { checkEntryTags } from '../call-options.ts';
 import type { Rule } from '../entries.ts';
 import { hasTag, mergeTags, NO_TAGS, type TagVersions, type Value, type Version } from '../entry/entry.ts';
-import { fill, holds, releaseLease, renewLease, tagLease } from '../entry/lease-rules.ts';
+import {
+  fill,
+  holds,
+  releaseLease,
+  type releaseUncached,
+  renewLease,
+  tagLease,
+} from '../entry/lease-rules.ts';
 import type { Parts } from '../parts.ts';
 import type { Loaded } from './load.ts';
 
@@ -79,10 +86,10 @@ export class LoadLease {
   }
 
   /** Never rejects: a lease that cannot be released runs out. */
-  release(why: Loaded['source'] = 'lost', rule: typeof releaseLease = releaseLease): Promise<void> {
+  release(why: Loaded['source'] = 'lost', rule: typeof releaseUncached = releaseLease): Promise<void> {
     const { settings } = this.#parts;
     this.ended ??= why;
-    this.#released ??= this.#apply((entry) => rule(entry, this.id, settings)).then(
+    this.#released ??= this.#apply((entry, now) => rule(entry, this.id, settings, now)).then(
       () => undefined,
       (error) => settings.reporter.report(error),
     );

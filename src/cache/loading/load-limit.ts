@@ -11,7 +11,7 @@ export interface Ticket {
   /** Ends the wait without taking a place. */
   skipQueue(): void;
   /** Gives back the place, if one was taken. Call it once. */
-  finish(): void;
+  readonly finish: () => void;
 }
 
 type Taker = (limit: LoadLimit) => void;
@@ -26,6 +26,7 @@ export class LoadLimit {
   /** Kept while there is a queue: a new iterator would step over every entry deleted so far. */
   #head: Iterator<Taker, undefined> | undefined;
   #free: number;
+  #onIdle: (() => void) | undefined;
 
   constructor(places: number, maxWaitMs: number, runtime: Runtime) {
     this.#free = places;
@@ -36,6 +37,12 @@ export class LoadLimit {
   /** The limit for the loads that one running loader waits for: they take turns in its place. */
   nested(): LoadLimit {
     return new LoadLimit(1, this.#maxWaitMs, this.#runtime);
+  }
+
+  /** For a nested limit: calls back when its one place is free. */
+  onceIdle(callback: () => void): void {
+    if (this.#free > 0) callback();
+    else this.#onIdle = callback;
   }
 
   claim(): Ticket {
@@ -94,6 +101,7 @@ export class LoadLimit {
     if (this.#queue.size > 0) this.#head ??= this.#queue.values();
     const next = this.#head?.next().value;
     if (next) next(this);
+    else if (this.#onIdle) this.#onIdle();
     else this.#free++;
   }
 }

@@ -24,7 +24,7 @@ export class Load {
   /** What the loader was last told of `recentlyChanged`, if it asked. */
   toldRecentlyChanged: boolean | undefined;
   /** The loader calls that joined it before it had a call of its own. */
-  earlyJoiners: LoaderCall[] | undefined;
+  earlyJoiners: Set<LoaderCall> | undefined;
   /** Set once every reader has aborted. */
   abandoned: { readonly reason: unknown } | undefined;
   #readers = 0;
@@ -42,7 +42,7 @@ export class Load {
   /** A running loader waits for it, so it must not queue behind that loader. */
   noteJoiner(joiner: LoaderCall): void {
     if (this.call) this.call.borrowPlace(joiner);
-    else if (!this.earlyJoiners?.push(joiner)) this.earlyJoiners = [joiner];
+    else this.earlyJoiners = (this.earlyJoiners ?? new Set()).add(joiner);
   }
 
   removeReader(reason?: unknown): void {

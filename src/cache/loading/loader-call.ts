@@ -46,7 +46,8 @@ export class LoaderCall {
   constructor(owner: CallOwner, loads: readonly Load[]) {
     this.owner = owner;
     this.loads = loads;
-    this.#parent = loads[0]?.parent;
+    // A batch may start with a background refresh, which has none.
+    this.#parent = loads[0]?.parent ?? loads.find((load) => load.parent)?.parent;
     for (const load of loads) load.call = this;
   }
 
@@ -71,7 +72,9 @@ export class LoaderCall {
   end(): void {
     if (this.loads === NO_LOADS) return;
     if (this.#entered) chain.leave();
-    this.#ticket?.finish();
+    // A load that it gave up on may still run in its place.
+    if (this.#ticket && this.#nestedLimit) this.#nestedLimit.onceIdle(this.#ticket.finish);
+    else this.#ticket?.finish();
     this.loads = NO_LOADS;
     this.awaited = this.#parent = this.#ticket = undefined;
   }

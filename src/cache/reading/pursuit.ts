@@ -1,7 +1,7 @@
 import { LeaseKitError, messageOf, StoreError } from '../../errors.ts';
 import type { Draft, Seen } from '../../store/contract.ts';
 import { MAX_TAGS } from '../call-options.ts';
-import { noteDeadTags } from '../entry/change-rules.ts';
+import { noteUnmarkedChange } from '../entry/change-rules.ts';
 import { type Entry, hasTag, type Lease, type Value } from '../entry/entry.ts';
 import { grantLease } from '../entry/lease-rules.ts';
 import { nextStep, withoutDeadTags, withoutValue } from '../entry/read-rules.ts';
@@ -110,13 +110,14 @@ export class Pursuit {
   async #liveEntry(): Promise<Entry> {
     const { tags, settings } = this.#reading;
     const { earlyTags } = this.#read;
+    const { seen } = this.#look;
     let { entry } = this.#look;
     if (entry.value && entry.value.payload === this.#undecodable) entry = withoutValue(entry);
     const { value, lease } = entry;
     const valueAlive = !value?.tags.length || (await tags.areAlive(value.tags, earlyTags));
     const leaseAlive = !lease?.tags.length || (await tags.areAlive(lease.tags, earlyTags));
-    this.#followsChange ||= !valueAlive || !leaseAlive || this.#look.seen.inherited;
-    if (!valueAlive) entry = noteDeadTags(entry, this.#look.seen.now, settings);
+    this.#followsChange ||= !valueAlive || !leaseAlive || seen.inherited;
+    if (!valueAlive || seen.inherited) entry = noteUnmarkedChange(entry, seen.now, settings);
     return withoutDeadTags(entry, valueAlive, leaseAlive);
   }
 
@@ -171,6 +172,9 @@ export class Pursuit {
     } else {
       if (this.#reading.life.closed) return this.#withoutLease('unavailable');
       if (entry.lease && !this.#waiter.hasPatienceFor(entry.lease)) return this.#withoutLease('uncached');
+      // A load that cannot be joined may still be queued here, behind the loader that waits for it.
+      if (entry.lease && read.parent)
+        this.#reading.leased.find(read.name, entry.lease.id)?.noteJoiner(read.parent);
       seen = await this.#waiter.wait(this.#look.seen, entry, now);
     }
     this.#waitedOnLease = true;

@@ -194,9 +194,10 @@ export class Reader {
     if (pending.length > 0) await Promise.all(pending);
   }
 
-  /** `undefined` if the store may hold a value that this process failed to invalidate. */
+  /** `undefined` if the client may be closed, or the store may hold a value that this process failed to invalidate. */
   #queue(read: Read): Batch | undefined {
-    const { gateway, tags, tier, leaseDraft } = this.#reading;
+    const { gateway, tags, tier, leaseDraft, life } = this.#reading;
+    if (life.closed) return undefined;
     if (this.#owed.covers(read.key)) return undefined;
     read.ticket = tier?.ticket ?? 0;
     if (read.options.tags.length > 0) read.earlyTags = tags.readEarly(read.options.tags);
