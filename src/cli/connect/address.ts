@@ -65,7 +65,8 @@ export function parseAddress(source: string, text: string): Address {
     username: decode(source, url.username),
     password: url.searchParams.get('password') || decode(source, url.password),
     database: kind === 'redis' ? Number(url.pathname.slice(1)) : 0,
-    keyPrefix: url.searchParams.get('keyPrefix') || undefined,
+    // A + is a space only in a form's data.
+    keyPrefix: new URLSearchParams(url.search.replaceAll('+', '%2B')).get('keyPrefix') || undefined,
     restartProtection: url.searchParams.get('restartProtection') !== 'false',
   };
 }
