@@ -22,7 +22,7 @@ interface Plan {
   readonly leaseMs: number;
   readonly waitMs: number;
   readonly keepMs: number | undefined;
-  readonly timeoutMs: number;
+  readonly storeTimeoutMs: number;
   readonly quiet: boolean;
 }
 
@@ -88,14 +88,14 @@ Examples:
       name: onlyName('lock name', args.words),
       command: args.rest,
       prefix: prefixOf(args, DEFAULT_LOCK_PREFIX),
-      timeoutMs: target.timeoutMs,
+      storeTimeoutMs: Math.min(target.timeoutMs, Math.max(1000, Math.ceil(times.leaseMs / CALLS_PER_LEASE))),
       quiet: args.options.has('quiet'),
     };
     return () => {
       leavePipesAlone();
       // They are meant for a command that runs. SIGUSR1 would open Node's debugger.
       for (const signal of COMMAND_SIGNALS) process.on(signal, () => {});
-      return withStore(target, async ({ store, createTables }) => {
+      return withStore({ ...target, callTimeoutMs: plan.storeTimeoutMs }, async ({ store, createTables }) => {
         if (args.options.has('create-tables') && createTables) await within(target.timeoutMs, createTables());
         return runUnderLock(store, plan);
       });
@@ -104,8 +104,7 @@ Examples:
 };
 
 async function runUnderLock(store: Store, plan: Plan): Promise<number> {
-  const { name, command, prefix, leaseMs, keepMs } = plan;
-  const storeTimeoutMs = Math.min(plan.timeoutMs, Math.max(1000, Math.ceil(leaseMs / CALLS_PER_LEASE)));
+  const { name, command, prefix, leaseMs, keepMs, storeTimeoutMs } = plan;
   // A failed renewal matters only if it loses the lease, and a failed release only delays the next holder.
   const locks = new Locks({ store, prefix, leaseMs, storeTimeoutMs, onError: () => {} });
   const signal = interruption();

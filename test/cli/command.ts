@@ -14,11 +14,12 @@ export interface StartOptions {
   cwd?: string;
 }
 
+/** `name=other` installs the package `other` as `name`. */
 function linkPackages(dir: string, names: string[]) {
-  for (const name of names) {
+  for (const [name, source = name] of names.map((each) => each.split('='))) {
     const link = join(dir, 'node_modules', name);
     mkdirSync(dirname(link), { recursive: true });
-    symlinkSync(join(root, 'node_modules', name), link);
+    symlinkSync(join(root, 'node_modules', source), link);
   }
 }
 

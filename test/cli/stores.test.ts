@@ -7,7 +7,7 @@ import { postgresStore } from '../../src/postgres.ts';
 import { startMemcached } from '../support/memcached-server.ts';
 import { freePort } from '../support/ports.ts';
 import { startPostgres } from '../support/postgres-server.ts';
-import { startProxy } from '../support/proxy.ts';
+import { type ProxiedConnection, startProxy } from '../support/proxy.ts';
 import { connect } from '../support/redis-clients.ts';
 import { type RedisCluster, startCluster } from '../support/redis-cluster.ts';
 import { type RedisServer, startRedis } from '../support/redis-server.ts';
@@ -18,14 +18,20 @@ const password = 'qzx/7319@#';
 const encoded = encodeURIComponent(password);
 let redis: RedisServer;
 let cluster: RedisCluster;
+/** Stands in for Valkey 9: its SELECT is WATCH, which a Cluster's only primary answers with OK. */
+let selecting: RedisCluster;
 
 beforeAll(async () => {
-  [redis, cluster] = await Promise.all([
+  [redis, cluster, selecting] = await Promise.all([
     startRedis({ flavor: 'valkey', args: ['--requirepass', password] }),
     startCluster(),
+    startCluster({
+      primaries: 1,
+      args: ['--rename-command', 'SELECT', '', '--rename-command', 'WATCH', 'SELECT'],
+    }),
   ]);
 });
-afterAll(() => Promise.all([redis?.stop(), cluster?.stop()]));
+afterAll(() => Promise.all([redis?.stop(), cluster?.stop(), selecting?.stop()]));
 
 async function storeOn(target, options?) {
   const { client, close } = await connect('ioredis', target, options);
@@ -89,6 +95,25 @@ describe.each(['ioredis', 'iovalkey', 'redis', '@valkey/valkey-glide'])(
     test('a Cluster, through one node', async () => {
       await expectSharedCache(await storeOn(cluster), cluster.nodes[1].url, { cwd });
       await expectLock(cluster.nodes[2].url, { cwd });
+    });
+
+    test("a Cluster gets the URL's database number, and may refuse it", async () => {
+      const [node] = selecting.nodes;
+      const proxy = await startProxy(node);
+      onTestFinished(() => proxy.stop());
+      await node.command('CONFIG', 'SET', 'cluster-announce-port', proxy.port);
+      const seen = new Set<ProxiedConnection>();
+      proxy.delay(0, (connection) => !seen.add(connection));
+      await expectLock(`${node.url}/2`, { cwd });
+      const scripts = [...seen].filter(({ sent }) => /evalsha/i.test(sent));
+      expect(scripts).not.toEqual([]);
+      for (const { sent } of scripts) expect(sent).toMatch(/select\r\n\$1\r\n2\r\n.*evalsha/is);
+
+      await expectUnavailable(
+        `${cluster.nodes[0].url}/2`,
+        /SELECT is not allowed in cluster mode|database/i,
+        { cwd },
+      );
     });
 
     test('a closed port, a wrong password and a missing database fail', async () => {

@@ -4,6 +4,7 @@ import { formatDuration } from '../duration.ts';
 import { EXIT, Failure } from '../failure.ts';
 import { type Address, hostAndPort } from './address.ts';
 import { loadClient } from './packages.ts';
+import { recoveringPool } from './postgres-pool.ts';
 import { type OnNodeError, type RedisClient, redisConnector } from './redis-clients.ts';
 import type { Target } from './target.ts';
 import { tlsAdvice } from './tls-advice.ts';
@@ -21,21 +22,20 @@ const MAX_CLOSING_MS = 500;
 type Opener = (target: Target, onNodeError: OnNodeError) => Promise<() => Promise<OpenStore>>;
 
 const OPENERS: Record<Address['kind'], Opener> = {
-  async redis({ address }, onNodeError) {
-    const connect = redisConnector(address, onNodeError);
-    const { restartProtection } = address;
+  async redis(target, onNodeError) {
+    const connect = redisConnector(target, onNodeError);
+    const { restartProtection } = target.address;
     return async () => {
       const redis = await connect();
       return { store: redisStore(redis.native, { restartProtection }), redis, close: redis.close };
     };
   },
 
-  async postgres({ address }) {
-    const { Pool } = loadClient('PostgreSQL client', ['pg'])[1] as typeof import('pg');
+  async postgres(target) {
+    const pg = loadClient('PostgreSQL client', ['pg'])[1] as typeof import('pg');
     const { createTables, postgresStore } = await import('../../postgres.ts');
     return async () => {
-      const pool = new Pool({ connectionString: address.url, port: address.servers[0].port, max: 4 });
-      pool.on('error', () => {});
+      const pool = recoveringPool(pg, target);
       await pool.query('SELECT 1');
       return { store: postgresStore(pool), createTables: () => createTables(pool), close: () => pool.end() };
     };

@@ -1,6 +1,7 @@
 import { isIP } from 'node:net';
 import type { Address } from './address.ts';
 import { loadClient } from './packages.ts';
+import type { Target } from './target.ts';
 
 export interface RedisClient {
   /** What `redisStore` takes. */
@@ -13,8 +14,16 @@ export interface RedisClient {
 /** A Cluster client hides why it cannot use a node, such as a bad certificate, from the calls that fail. */
 export type OnNodeError = (error: unknown) => void;
 
-/** Rejects at the first failure. Once it has connected, the client reconnects by itself. */
-type Connect = (address: Address, cluster: boolean) => Promise<RedisClient>;
+/**
+ * Rejects at the first failure. Once it has connected, the client reconnects by itself, and if it can, also
+ * when an answer takes longer than `timeoutMs`.
+ */
+type Connect = (address: Address, cluster: boolean, timeoutMs: number) => Promise<RedisClient>;
+
+/** The clients' own back-offs can outlast a lease. */
+const RECONNECT_MS = 100;
+/** A primary that hangs keeps its connections open, so only asking shows that it was replaced. */
+const LAYOUT_REFRESH_MS = 1000;
 
 const CONNECTORS = {
   ioredis: ioConnector,
@@ -24,21 +33,23 @@ const CONNECTORS = {
 };
 
 /** Loads whichever client is installed. What it returns finds out by itself whether a node is in a Cluster. */
-export function redisConnector(address: Address, onNodeError: OnNodeError): () => Promise<RedisClient> {
+export function redisConnector(target: Target, onNodeError: OnNodeError): () => Promise<RedisClient> {
+  const { address, timeoutMs, callTimeoutMs = timeoutMs } = target;
   // GLIDE has no keyPrefix, and node-redis 5 would ignore it.
-  const [name, module] = address.keyPrefix
+  const [name, module, version] = address.keyPrefix
     ? loadClient('Redis client that takes keyPrefix', ['ioredis', 'iovalkey'] as const)
     : loadClient('Redis client', Object.keys(CONNECTORS) as (keyof typeof CONNECTORS)[]);
-  const connect = CONNECTORS[name](module as never, onNodeError);
+  const connect = CONNECTORS[name](module as never, onNodeError, version);
   return async () => {
-    const node = await connect(address, false);
-    try {
-      await node.command('cluster', 'slots');
-    } catch {
-      return node;
-    }
+    // The first answer may take all of the time for connecting, however little a call has.
+    const node = await connect(address, false, timeoutMs);
+    const cluster = await node.command('cluster', 'slots').then(
+      () => true,
+      () => false,
+    );
+    if (!cluster && callTimeoutMs === timeoutMs) return node;
     await node.close();
-    return connect(address, true);
+    return connect(address, cluster, callTimeoutMs);
   };
 }
 
@@ -55,13 +66,34 @@ function firstError(client: {
 }
 
 function ioConnector({ Redis, Cluster }: typeof import('ioredis'), onNodeError: OnNodeError): Connect {
-  return async (address, cluster) => {
+  return async (address, cluster, timeoutMs) => {
     const { servers, username, password, database, keyPrefix = '' } = address;
     const tls = address.tls ? serverName(address) : undefined;
-    const options = { username, password, tls, enableReadyCheck: false };
+    const options = {
+      username,
+      password,
+      tls,
+      db: database,
+      enableReadyCheck: false,
+      socketTimeout: timeoutMs,
+    };
     const native = cluster
-      ? new Cluster([...servers], { redisOptions: options, keyPrefix, lazyConnect: true })
-      : new Redis({ ...servers[0], ...options, db: database, keyPrefix, lazyConnect: true });
+      ? new Cluster([...servers], {
+          redisOptions: options,
+          keyPrefix,
+          lazyConnect: true,
+          clusterRetryStrategy: () => RECONNECT_MS,
+          slotsRefreshInterval: LAYOUT_REFRESH_MS,
+        })
+      : new Redis({
+          ...servers[0],
+          ...options,
+          keyPrefix,
+          lazyConnect: true,
+          retryStrategy: () => RECONNECT_MS,
+          // The default of 20 would give a call up before its deadline.
+          maxRetriesPerRequest: Math.ceil(timeoutMs / RECONNECT_MS),
+        });
     if (native instanceof Cluster) native.on('node error', onNodeError);
     const failed = firstError(native);
     await Promise.race([failed, native.connect()]);
@@ -82,15 +114,28 @@ function unlessForbidden(error: Error): void {
 function nodeRedisConnector(
   { createClient, createCluster }: typeof import('redis'),
   onNodeError: OnNodeError,
+  version: () => string,
 ): Connect {
-  return async (address, cluster) => {
+  // 5.8 stops reconnecting after a time-out in its handshake, and 6.4 is known to go on.
+  const mayTimeOut = version().localeCompare('6.4', 'en', { numeric: true }) >= 0;
+  return async (address, cluster, timeoutMs) => {
     const { servers, username, password, database } = address;
     const security = address.tls ? { tls: true as const, ...serverName(address) } : {};
-    const socket = { ...servers[0], ...security };
+    const socketTimeout = mayTimeOut ? timeoutMs : undefined;
+    const anySocket = { ...security, reconnectStrategy: () => RECONNECT_MS, socketTimeout };
+    const socket = { ...servers[0], ...anySocket };
+    // Its socketTimeout also ends a connection that is merely idle.
+    const options = {
+      username,
+      password,
+      database,
+      pingInterval: socketTimeout && Math.ceil(socketTimeout / 3),
+    };
     if (cluster) {
       const native = createCluster({
         rootNodes: [{ socket }],
-        defaults: { username, password, socket: security },
+        defaults: { ...options, socket: anySocket },
+        topologyRefreshOnReconnectionAttemptStrategy: RECONNECT_MS,
       });
       native.on('node-error', onNodeError);
       await Promise.race([firstError(native), native.connect()]);
@@ -100,7 +145,7 @@ function nodeRedisConnector(
         close: () => native.destroy(),
       };
     }
-    const native = createClient({ socket, username, password, database });
+    const native = createClient({ ...options, socket });
     await Promise.race([firstError(native), native.connect()]);
     return { native, command: (...args) => native.sendCommand(args), close: () => native.destroy() };
   };
@@ -116,19 +161,23 @@ function glideConnector({
 }: typeof import('@valkey/valkey-glide')): Connect {
   // It would log to stdout, which belongs to --json and to the command under the lock.
   Logger.init('off');
-  return async ({ servers, tls, username, password, database }, cluster) => {
+  return async ({ servers, tls, username, password, database }, cluster, timeoutMs) => {
     const options = {
       addresses: [...servers],
       useTLS: tls,
+      databaseId: database,
       credentials: password === undefined ? undefined : { username, password },
       // GLIDE would retry a refused first connection for many seconds. Later ones it retries regardless.
       connectionBackoff: { numberOfRetries: 1, factor: 50, exponentBase: 2 },
       requestTimeout: GLIDE_TIMEOUT_MS,
-      advancedConfiguration: { connectionTimeout: GLIDE_TIMEOUT_MS },
+      advancedConfiguration: { connectionTimeout: timeoutMs },
     };
     const native = cluster
-      ? await GlideClusterClient.createClient(options)
-      : await GlideClient.createClient({ ...options, databaseId: database });
+      ? await GlideClusterClient.createClient({
+          ...options,
+          periodicChecks: { duration_in_sec: LAYOUT_REFRESH_MS / 1000 },
+        })
+      : await GlideClient.createClient(options);
     return { native, command: (...args) => native.customCommand(args), close: () => native.close() };
   };
 }

@@ -8,6 +8,8 @@ export interface Target {
   readonly address: Address;
   /** The deadline for connecting, and of each call. */
   readonly timeoutMs: number;
+  /** Where each call has less than that. */
+  readonly callTimeoutMs?: number;
 }
 
 export const STORE_OPTIONS: OptionTypes = {
