@@ -43,7 +43,7 @@ test.each(['cache', 'locks'])(
   async (which) => {
     const child = startChild(new URL('./unreferenced.worker.ts', import.meta.url), { args: [which] });
     expect(await child.exited).toEqual({ code: 0, signal: null });
-    expect(child.output()).toBe('closed\n');
+    expect(child.output()).toBe('closed after publishing 1\n');
   },
 );
 

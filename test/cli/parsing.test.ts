@@ -80,7 +80,6 @@ describe('URLs', () => {
     ['valkey://:pw@[::1]:7000', { kind: 'redis', label: 'valkey://[::1]:7000', servers: [{ host: '::1' }] }],
     ['postgresql://me@db/shop?password=pw', { label: 'postgresql://db:5432', password: 'pw' }],
     ['postgres:///shop?host=/run/postgresql', { servers: [{ host: '/run/postgresql', port: 5432 }] }],
-    ['redis://cache?keyPrefix=a+b', { keyPrefix: 'a+b' }],
     ['redis://cache?restartProtection=false&keyPrefix=a%20b%2B%26:', { keyPrefix: 'a b+&:' }],
     ['memcached://a,b:11212', { label: 'memcached://a:11211,b:11212' }],
   ])('%s', (url, expected) => expect(parseAddress('--url', url)).toMatchObject(expected));
@@ -89,6 +88,7 @@ describe('URLs', () => {
     ['cache:6379', 'must start with'],
     ['http://cache', 'must start with'],
     ['redis://', 'must name a host'],
+    ['redis://cache?keyPrefix=a+b', '%2B for a plus'],
     ['postgres:///shop', 'must name a host'],
     ['memcached://a,', 'must name a host'],
     ['redis://cache:0', 'must name a host'],

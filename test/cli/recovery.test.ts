@@ -59,7 +59,7 @@ describe('Redis', () => {
     '%s: a job outlives a silent connection, however long --timeout is',
     async (client) => {
       const { proxy, url } = await proxiedRedis();
-      const job = await holding(client, url, ['--timeout', '1m']);
+      const job = await holding(client, url, ['--timeout', '1m', '--lease', '20s']);
       const known = new Set(proxy.connections());
       silenceOpenConnections(proxy);
       const hasRenewed = () =>

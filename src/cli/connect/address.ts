@@ -65,8 +65,7 @@ export function parseAddress(source: string, text: string): Address {
     username: decode(source, url.username),
     password: url.searchParams.get('password') || decode(source, url.password),
     database: kind === 'redis' ? Number(url.pathname.slice(1)) : 0,
-    // A + is a space only in a form's data.
-    keyPrefix: new URLSearchParams(url.search.replaceAll('+', '%2B')).get('keyPrefix') || undefined,
+    keyPrefix: url.searchParams.get('keyPrefix') || undefined,
     restartProtection: url.searchParams.get('restartProtection') !== 'false',
   };
 }
@@ -84,6 +83,9 @@ function parseUrl(source: string, text: string): URL {
 
 /** A setting that was passed over could point the command at other keys than the application's. */
 function checkRedisSettings(source: string, { pathname, search }: URL): void {
+  // People mean a plus, and ioredis reads a space.
+  if (search.includes('+'))
+    throw new UsageError(`${source} has a + after its ?. Write %2B for a plus, or %20 for a space.`);
   if (
     /^\/?\d{0,9}$/.test(pathname) &&
     /^([?&](keyPrefix=[^&]*|restartProtection=(true|false)))*$/.test(search)
