@@ -19,8 +19,10 @@ export interface Layout {
 
 function namesIn(result: unknown): string[] {
   if (!Array.isArray(result)) return [];
-  // A field of made-up JSON is an array that prints as its path.
-  return result.filter((name) => typeof name === 'string' || Array.isArray(name)).map(String);
+  // A field of made-up JSON is an array that prints as its path, or the built-in method of that name.
+  const isName = (name: unknown): boolean =>
+    ['string', 'function'].includes(typeof name) || Array.isArray(name);
+  return result.filter(isName).map(String);
 }
 
 /**

@@ -83,8 +83,7 @@ export function checkMappers(target: Target, relation: Relation, parsers: Parser
   for (const [index, { kind, result, thrown, lacking }] of attempts.entries()) {
     const who = `tables.${target.table}.${kind}`;
     if (lacking !== undefined) throw refusal(`${who} reads ${whyLacking(lacking, relation)}`, target.table);
-    // It may return a list that it finds in JSON, which the plain row lacks.
-    if (thrown || (!Array.isArray(result) && Array.isArray(filled[index]?.result))) continue;
+    if (thrown || findsListInJson(result, filled[index]?.result)) continue;
     const wrong = Array.isArray(result)
       ? result.filter((name) => typeof name === 'number' || typeof name === 'bigint')
       : [result];
@@ -92,6 +91,12 @@ export function checkMappers(target: Target, relation: Relation, parsers: Parser
     const fix = 'It must return an array of strings, such as [String(row.id)], and cannot be async.';
     throw refusal(`${who} gave ${describe(wrong[0])}. ${fix}`, target.table);
   }
+}
+
+/** The plain row has no fields inside JSON. In the filled row, one called `keys` or `values` is an array's method. */
+function findsListInJson(plain: unknown, filled: unknown): boolean {
+  if (Array.isArray(plain)) return false;
+  return Array.isArray(filled) || (typeof filled === 'function' && plain === undefined);
 }
 
 function whyLacking(name: string, relation: Relation): string {

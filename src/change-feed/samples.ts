@@ -19,6 +19,10 @@ function numberOf({ name }: Column): string {
   return String(Number.parseInt(digest(name).slice(0, 3), 16));
 }
 
+function dateOf(number: string): string {
+  return new Date(Date.UTC(2000, 0, Number(number))).toISOString().slice(0, 10) + DATE.slice(10);
+}
+
 function parse(text: string, { baseType }: Column, parsers: Parsers): unknown {
   try {
     return parsers(baseType)(text);
@@ -38,8 +42,9 @@ export function filledSample(column: Column, parsers: Parsers): unknown {
   const number = numberOf(column);
   if (JSON_TYPES.includes(baseType)) return anyJson(number, JSON_DEPTH);
   if (JSON_ARRAYS.includes(baseType)) return [anyJson(number, JSON_DEPTH)];
-  if (category !== 'A') return plainSample(column, parsers);
-  return parse(`{"${DATE_ARRAYS.includes(baseType) ? DATE : number}"}`, column, parsers);
+  const text = category === 'D' || DATE_ARRAYS.includes(baseType) ? dateOf(number) : number;
+  if (category === 'A') return parse(`{"${text}"}`, column, parsers);
+  return category === 'D' ? parse(text, column, parsers) : plainSample(column, parsers);
 }
 
 /** JSON of unknown shape: at once a list of one element, an object with every field, and its own path as text. */

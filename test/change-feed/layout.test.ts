@@ -9,10 +9,11 @@ const servers = useServers();
 async function openPosts() {
   const world = await openWorld(servers);
   await world.sql(`
-    CREATE TABLE posts (id int PRIMARY KEY, title text, topics text[], days timestamptz[], doc jsonb, notes json[]);
+    CREATE TABLE posts (id int PRIMARY KEY, title text, topics text[], days timestamptz[], doc jsonb, notes json[],
+      starts date, ends date);
     ALTER TABLE posts REPLICA IDENTITY FULL;
     INSERT INTO posts VALUES (1, 'old', '{js}', '{epoch}',
-      '{"author": {"id": "js"}, "topics": ["js"], "name": "JS"}', ARRAY['{"on": "js"}'::json])`);
+      '{"author": {"id": "js"}, "topics": ["js"], "name": "JS", "link": "js", "keys": ["js"]}', ARRAY['{"on": "js"}'::json])`);
   const release = (keys) => world.follow({ tables: { posts: { cache: world.cache, keys } } });
   return { ...world, release };
 }
@@ -63,7 +64,19 @@ test.each([
   expectBothServed(oldKeys, newKeys, 'v2:a'),
 );
 
-test('keys may be a list that lies inside JSON', () => expectBothServed(byId, (row) => row.doc.topics, 'js'));
+test.each(['topics', 'keys'])('keys may be the list in the JSON field %s', (field) =>
+  expectBothServed(byId, (row) => row.doc[field], 'js'),
+);
+
+test("a release that adds a key from a JSON field with a method's name is served", () =>
+  expectBothServed(byId, (row) => [...byId(row), row.doc.link], 'js'));
+
+test('a release whose keys read another date has its own follower', async () => {
+  const { release } = await openPosts();
+  const keysOf = (column) => (row) => [`day:${row[column]}`];
+  await release(keysOf('starts'));
+  expect((await (await release(keysOf('ends'))).status()).role).toBe('following');
+});
 
 test('keys that walk JSON to its end come to an end', async () => {
   const { release } = await openPosts();
