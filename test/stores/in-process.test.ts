@@ -58,6 +58,18 @@ test('keeps the old record when a durable one has no room to grow, and counts fr
   expect(store.size).toBe(2);
 });
 
+test('lets a durable record grow by a few bytes when it is full, but not for ever', async () => {
+  const store = memoryStore({ maxBytes: 4096 });
+  const putOf = async (name, length) =>
+    (await put(store, [name], { durable: true, data: 'x'.repeat(length) }))[0];
+  await putOf('a', 1);
+  expect((await putOf('b', 4096 - 2 * 301 - 1)).wrote).toBe(true);
+  expect(await putOf('a', 100)).toBeInstanceOf(Error);
+  expect((await putOf('a', 60)).wrote).toBe(true);
+  expect((await putOf('a', 120)).wrote).toBe(true);
+  expect(await putOf('a', 180)).toBeInstanceOf(Error);
+});
+
 test('finds room among expired durable records before the sweep does', async () => {
   const store = memoryStore({ maxEntries: 3000 });
   await put(store, ['lasting'], { durable: true });

@@ -22,6 +22,9 @@ const RECORDS_PER_SWEEP = 20_000;
 /** Bounds the search for expired records that a write to a full table makes. */
 const RECORDS_PER_RECLAIM = 512;
 
+/** What a record may grow by in a full table, so that a lock can be renewed and a count can gain a digit. */
+const SLACK_BYTES = 64;
+
 const sizeOf = (record: LocalRecord, name: string): number => footprint(name, record.data);
 
 /** A bounded table of expiring records. Ordinary records are evicted when it is full; durable ones never. */
@@ -88,10 +91,10 @@ export class RecordTable {
 
   #hasRoom(name: string, record: LocalRecord): boolean {
     const old = this.#durable.get(name);
-    const bytes = this.#durableBytes + sizeOf(record, name) - (old ? sizeOf(old, name) : 0);
-    return (
-      bytes <= this.#limits.maxBytes && (old !== undefined || this.#durable.size < this.#limits.maxEntries)
-    );
+    if (!old && this.#durable.size >= this.#limits.maxEntries) return false;
+    const growth = sizeOf(record, name) - (old ? sizeOf(old, name) : 0);
+    const slack = growth <= SLACK_BYTES ? SLACK_BYTES * this.#durable.size : 0;
+    return this.#durableBytes + growth <= this.#limits.maxBytes + slack;
   }
 
   /** Writes can outrun the sweep, and records that have expired must not keep a new one out. */
