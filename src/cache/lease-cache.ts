@@ -11,7 +11,6 @@ import { WriteThrough } from './changing/write-through.ts';
 import { cancelRelease, releaseWhenDropped } from './dropped.ts';
 import { type Change, UNVERSIONED } from './entry/change-rules.ts';
 import { inspectEntry } from './inspect.ts';
-import { LoaderCall } from './loading/loader-call.ts';
 import { assembleParts, type Parts } from './parts.ts';
 import { Reader } from './reading/reader.ts';
 import { cacheSettings } from './settings.ts';
@@ -265,7 +264,7 @@ export class LeaseCache {
 
   /** What a loader reads is part of a read under way, which may finish after `close`. */
   #checkReadable(): void {
-    if (this.#parts.life.closed && !LoaderCall.isLoadingFor(this.prefix)) throw new ClosedError('LeaseCache');
+    if (this.#parts.life.closed && !this.#reader.isInsideOwnLoader()) throw new ClosedError('LeaseCache');
   }
 
   async #shutDown(): Promise<void> {

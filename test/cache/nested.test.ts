@@ -2,7 +2,17 @@ import { describe, expect, test } from 'vitest';
 import { gate } from '../support/gate.ts';
 import { describeStores, uniquePrefix } from '../support/stores.ts';
 import { until } from '../support/until.ts';
-import { afterReads, cacheOn, counted, held, inProcess, intercepted, never, warm } from './helpers.ts';
+import {
+  afterReads,
+  cacheOn,
+  counted,
+  held,
+  inProcess,
+  intercepted,
+  never,
+  switchable,
+  warm,
+} from './helpers.ts';
 
 const memory = { memory: true };
 const tagged = { tags: 'product' };
@@ -63,6 +73,33 @@ test('a loader waits where others get a stale copy, which it would cache anew', 
   await looked;
   slow.open();
   expect([await page, await reloaded]).toEqual([450, 450]);
+});
+
+describe("a value built from a lagging replica's row", () => {
+  const versioned = { versionOf: (row) => row.v };
+  async function sourceOfPage(prices, v, options = {}) {
+    const pages = cacheOn(inProcess().store);
+    const part = () => pages.get('part', () => prices.get('price', () => ({ v }), options));
+    return (await pages.read('page', part)).source;
+  }
+
+  test.each([
+    [1, {}, 'uncached'],
+    [1, { ttlMs: () => 0 }, 'uncached'],
+    [2, {}, 'filled'],
+    [2, { ttlMs: () => 0 }, 'filled'],
+  ])('of version %i, read with %o under a floor of 2, is %s', async (v, options, source) => {
+    const prices = cacheOn(inProcess().store, versioned);
+    await prices.invalidate('price', { version: 2 });
+    expect(await sourceOfPage(prices, v, options)).toBe(source);
+  });
+
+  test('is not cached while the floor cannot be seen', async () => {
+    const { store, state } = switchable(inProcess().store);
+    state.down = true;
+    expect(await sourceOfPage(cacheOn(store, versioned), 1)).toBe('uncached');
+    expect(await sourceOfPage(cacheOn(store), 1)).toBe('filled');
+  });
 });
 
 describe('queued loads that a loader joins', () => {
@@ -178,4 +215,6 @@ test("a read under way at close finishes, with its loader's reads", async () => 
   closed.open();
   expect([await page, counts]).toEqual([[1, 2], asked]);
   await expect(cache.get('a', never)).rejects.toMatchObject({ code: 'CLOSED' });
+  const fromAnother = cacheOn(inProcess().store).get('k', () => cache.get('a', never));
+  await expect(fromAnother).rejects.toMatchObject({ code: 'CLOSED' });
 });

@@ -388,7 +388,7 @@ describe('the memory tier', () => {
     ]),
     without("a loader's way past memory", STALE_READ, composedRun('tag', { memory: true }), [
       'cache/reading/reader.ts',
-      'LoaderCall.isLoadingFor(this.#owner.prefix)',
+      'LoaderCall.isInside(this.#sharesPrefix)',
       'false',
     ]),
     without("a loader's wait for a current value", STALE_READ, composedRun('inside out', { staleMs: 50 }), [

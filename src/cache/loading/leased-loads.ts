@@ -3,6 +3,7 @@ import { publishRefusedFill } from '../../diagnostics/cache.ts';
 import type { Seen } from '../../store/contract.ts';
 import type { Entry } from '../entry/entry.ts';
 import { releaseUncached } from '../entry/lease-rules.ts';
+import { passesFloor } from '../entry/version-rules.ts';
 import { lifetimeOf, storable, versionOf } from '../filling.ts';
 import type { Parts } from '../parts.ts';
 import type { Read } from '../reading/read.ts';
@@ -85,19 +86,19 @@ export class LeasedLoads {
         lease.tags,
         parts,
       );
-      // The loader chose a replica before a tag showed that it should not have.
-      const misled = load.recentlyChanged && load.toldRecentlyChanged === false;
+      // The loader read a doubtful value, or chose a replica before a tag showed that it should not have.
+      const misled = load.doubtful || (load.recentlyChanged && load.toldRecentlyChanged === false);
       const sentAt = settings.runtime.monotonic();
       if (misled) await lease.release('uncached');
       else if (!toStore) await lease.release('uncached', releaseUncached);
       else if (await lease.fill(toStore, version))
-        return { payload, source: 'filled', until: sentAt + toStore.freshMs };
+        return { payload, source: 'filled', until: sentAt + toStore.freshMs, doubtful: false };
       const source = lease.ended ?? 'lost';
       if (toStore && source !== 'unavailable') {
         counters.refusedFills++;
         publishRefusedFill(settings.prefix, read.key, source);
       }
-      return { payload, source, until: 0 };
+      return { payload, source, until: 0, doubtful: misled || !passesFloor(grant.entry, version, settings) };
     } catch (error) {
       load.call?.end();
       // Awaited, so that a caller who tries again at once does not meet the old lease.

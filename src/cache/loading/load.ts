@@ -8,6 +8,8 @@ export interface Loaded {
   readonly source: Extract<Source, 'filled' | 'lost' | 'uncached' | 'unavailable'>;
   /** When the cached value expires, on the monotonic clock. 0 if it was not cached. */
   readonly until: number;
+  /** It may be a lagging replica's, so what is built from it must not be cached either. */
+  readonly doubtful: boolean;
 }
 
 /** The loading of one key, and the readers that wait for it. */
@@ -23,6 +25,8 @@ export class Load {
   recentlyChanged = false;
   /** What the loader was last told of `recentlyChanged`, if it asked. */
   toldRecentlyChanged: boolean | undefined;
+  /** Its loader has read a doubtful value. */
+  doubtful = false;
   /** The loader calls that joined it before it had a call of its own. */
   earlyJoiners: Set<LoaderCall> | undefined;
   /** Set once every reader has aborted. */

@@ -36,10 +36,10 @@ export class LoaderCall {
     return call?.loads.length ? call : undefined;
   }
 
-  /** Whether the present code is inside a running loader of a cache on `prefix`. */
-  static isLoadingFor(prefix: string): boolean {
+  /** Whether the present code is inside a running loader whose owner passes `test`. */
+  static isInside(test: (owner: CallOwner) => boolean): boolean {
     let call = LoaderCall.current();
-    while (call && call.owner.prefix !== prefix) call = call.#parent;
+    while (call && !test(call.owner)) call = call.#parent;
     return call !== undefined;
   }
 

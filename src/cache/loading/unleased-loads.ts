@@ -50,7 +50,10 @@ export class UnleasedLoads {
       if (previous) await this.#after(previous, read);
       turn.number = ++this.started;
       const value = await read.fetcher.fetch(turn.load);
-      return { payload: this.#parts.codec.encode(value, read.key), source: 'uncached', until: 0 };
+      const { codec, settings } = this.#parts;
+      // No floor has been seen, and the loader may rely on one alone to keep a replica's rows out.
+      const doubtful = turn.load.doubtful || (settings.versioned && settings.replicaLagMs === 0);
+      return { payload: codec.encode(value, read.key), source: 'uncached', until: 0, doubtful };
     } finally {
       turn.load.call?.end();
       if (this.#newest.get(read.name) === turn) this.#newest.delete(read.name);

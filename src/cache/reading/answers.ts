@@ -38,6 +38,7 @@ export class Answers {
   fromLoad(read: Read, loaded: Loaded, source: Source): unknown {
     const { codec, settings } = this.#parts;
     read.forgetLoad();
+    if (loaded.doubtful) for (const outer of read.parent?.loads ?? []) outer.doubtful = true;
     const value = codec.decode(loaded.payload, read.key);
     if (settings.memory) freezeDeeply(value);
     return this.#answer(read, value, source, loaded.until);

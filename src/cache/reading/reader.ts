@@ -35,6 +35,7 @@ export class Reader {
   readonly #owed: Owed;
   readonly #owner: CallOwner;
   readonly #keysPerSlice: number;
+  readonly #sharesPrefix = (owner: CallOwner): boolean => owner.prefix === this.#owner.prefix;
 
   constructor(parts: Parts, owed: Owed) {
     const { settings, counters } = parts;
@@ -104,6 +105,10 @@ export class Reader {
     return signal ? untilAborted(answer, reads, signal) : answer;
   }
 
+  isInsideOwnLoader(): boolean {
+    return LoaderCall.isInside((owner) => owner === this.#owner);
+  }
+
   close(): Promise<void> {
     return this.#reading.leased.close();
   }
@@ -136,7 +141,7 @@ export class Reader {
   #fromMemory(key: string, { tags }: CallOptions): Copy | undefined {
     const copy = this.#owed.covers(key) ? undefined : this.#reading.tier?.get(key, tags);
     // An invalidation reaches the store first, so a load that began after it could cache an old copy anew.
-    if (!copy || LoaderCall.isLoadingFor(this.#owner.prefix)) return undefined;
+    if (!copy || LoaderCall.isInside(this.#sharesPrefix)) return undefined;
     this.#reading.counters.sources.memory++;
     return copy;
   }
