@@ -1,4 +1,5 @@
 // One server of several falls silent, and the keys on the others must not suffer.
+import { hash } from 'node:crypto';
 import { Memcache } from 'memcache';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Locks, memoryStore, redisStore } from '../../src/index.ts';
@@ -11,7 +12,8 @@ import { uniquePrefix } from '../support/stores.ts';
 import { until } from '../support/until.ts';
 import { cacheOn, intercepted, never, warm } from './helpers.ts';
 
-const candidates = Array.from({ length: 200 }, (_, index) => `k${index}`);
+// Scattered, since the Memcached client's hash can put a whole run of similar keys on one server.
+const candidates = Array.from({ length: 2000 }, (_, index) => hash('md5', String(index)));
 const hasty = { storeTimeoutMs: 500, leaseMs: 1000 };
 
 function silence(server) {
