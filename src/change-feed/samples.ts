@@ -42,9 +42,9 @@ export function filledSample(column: Column, parsers: Parsers): unknown {
   const number = numberOf(column);
   if (JSON_TYPES.includes(baseType)) return anyJson(number, JSON_DEPTH);
   if (JSON_ARRAYS.includes(baseType)) return [anyJson(number, JSON_DEPTH)];
-  const text = category === 'D' || DATE_ARRAYS.includes(baseType) ? dateOf(number) : number;
-  if (category === 'A') return parse(`{"${text}"}`, column, parsers);
-  return category === 'D' ? parse(text, column, parsers) : plainSample(column, parsers);
+  if (category === 'D') return parse(dateOf(number), column, parsers);
+  if (category !== 'A') return plainSample(column, parsers);
+  return parse(`{"${DATE_ARRAYS.includes(baseType) ? dateOf(number) : number}"}`, column, parsers);
 }
 
 /** JSON of unknown shape: at once a list of one element, an object with every field, and its own path as text. */

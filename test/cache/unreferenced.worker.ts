@@ -1,14 +1,14 @@
 // Closes while a wake-up is being published, on a client that does not keep the process alive.
-import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { LeaseCache, Locks, memoryStore } from '../../src/index.ts';
+import { until } from '../support/until.ts';
 
 const store = memoryStore();
 let published = 0;
 store.bus.publish = () => sleep(300, undefined, { ref: false }).then(() => void published++);
 
-async function untilRecordShows(name: string, mark: RegExp) {
-  while (!mark.test((await store.read([name]))[0].data ?? '')) await nextTurn();
-}
+const untilRecordShows = (name: string, mark: RegExp) =>
+  until(`${name} to show ${mark}`, async () => mark.test((await store.read([name]))[0].data ?? ''));
 
 if (process.argv[2] === 'locks') {
   const [holder, waiter] = [1, 2].map(() => new Locks({ store, prefix: 'p' }));

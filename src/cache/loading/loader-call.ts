@@ -47,7 +47,7 @@ export class LoaderCall {
     this.owner = owner;
     this.loads = loads;
     // A batch may start with a background refresh, which has none.
-    this.#parent = loads[0]?.parent ?? loads.find((load) => load.parent)?.parent;
+    this.#parent = loads.find((load) => load.parent)?.parent;
     for (const load of loads) load.call = this;
   }
 
