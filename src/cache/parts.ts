@@ -7,6 +7,7 @@ import { Codec } from '../values/codec.ts';
 import { Entries } from './entries.ts';
 import { GroupChanges } from './group-changes.ts';
 import { Life } from './life.ts';
+import { Nesting } from './nesting.ts';
 import type { Settings } from './settings.ts';
 import { Tags } from './tags.ts';
 import type { Source } from './types.ts';
@@ -27,6 +28,7 @@ export interface Parts {
   readonly entries: Entries;
   readonly tags: Tags;
   readonly groupChanges: GroupChanges;
+  readonly nesting: Nesting;
   readonly tier: MemoryTier | undefined;
   readonly announcer: Announcer;
   readonly counters: Counters;
@@ -40,6 +42,7 @@ export function assembleParts(settings: Settings): Parts {
   const gateway = new Gateway({ ...settings, group: memory ? undefined : group });
   const wakeups = new Wakeups(gateway, `${namespace(prefix, 'g')}wake`, reporter);
   const tier = memory?.maxEntries ? new MemoryTier(gateway, group, memory, reporter) : undefined;
+  const entries = new Entries(settings, gateway, wakeups);
   const sources = {
     memory: 0,
     hit: 0,
@@ -57,9 +60,10 @@ export function assembleParts(settings: Settings): Parts {
     gateway,
     wakeups,
     codec: new Codec(settings.types),
-    entries: new Entries(settings, gateway, wakeups),
+    entries,
     tags: new Tags(settings, gateway),
     groupChanges: new GroupChanges(settings, gateway),
+    nesting: new Nesting(settings, gateway, entries),
     tier,
     announcer: new Announcer({ gateway, group, reporter, tier, usesMemory: memory !== undefined }),
     counters: { sources, loads: 0, loadsSaved: 0, refusedFills: 0 },

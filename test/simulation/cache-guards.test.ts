@@ -37,7 +37,7 @@ const PURSUIT = 'cache/reading/pursuit.ts';
 const LOAD_LEASE = 'cache/loading/load-lease.ts';
 const WRITE_THROUGH = 'cache/changing/write-through.ts';
 const WRITE_LEASES = 'cache/changing/write-leases.ts';
-const INVALIDATOR = 'cache/changing/invalidator.ts';
+const CLEARER = 'cache/changing/clearer.ts';
 
 describe('load leases', () =>
   testMutations([
@@ -194,11 +194,7 @@ describe('tags and writes', () => {
       races['a tag does not expire under a load that has just begun'],
       ['cache/tags.ts', 'extendTag(known, found.now, this.#leaseMs)', 'undefined'],
     ),
-    without('the later pages of a scan', STALE_READ, busy(['clear']), [
-      INVALIDATOR,
-      'return page.cursor;',
-      '',
-    ]),
+    without('the later pages of a scan', STALE_READ, busy(['clear']), [CLEARER, 'return page.cursor;', '']),
     without('bypassing a write', STALE_READ, dying, [READ_RULES, "if (entry.writers) return 'bypass';", '']),
     without(
       'renewing a write lease',
@@ -241,7 +237,7 @@ describe('versions and replicas', () => {
       'the marker of a clear',
       STALE_SET,
       races['a late set does not outlast a clear that found no record'],
-      [INVALIDATOR, 'await groupChanges.noteClear();', ''],
+      [CLEARER, 'await groupChanges.noteClear();', ''],
     ),
     without(
       "dating a tag on clients' clocks",
@@ -388,12 +384,22 @@ describe('the memory tier', () => {
     ]),
     without("a loader's way past memory", STALE_READ, composedRun('tag', { memory: true }), [
       'cache/reading/reader.ts',
-      'LoaderCall.isInside(this.#sharesPrefix)',
-      'false',
+      '!copy || LoaderCall.around(this.#sharesPrefix)',
+      '!copy',
     ]),
     without("a loader's wait for a current value", STALE_READ, composedRun('inside out', { staleMs: 50 }), [
       PURSUIT,
       "step === 'stale' && read.parent",
+      'false',
+    ]),
+    without("a loader's look for a clear", STALE_READ, composedRun('clear'), [
+      'cache/nesting.ts',
+      'decodeEntry(clearing)?.writers',
+      'false',
+    ]),
+    without("a list's second pass", STALE_READ, composedRun('list'), [
+      'cache/nesting.ts',
+      'leased && this.#note()',
       'false',
     ]),
     without('freezing', 'same value', busy(['invalidate'], memory), [

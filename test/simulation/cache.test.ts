@@ -13,7 +13,8 @@ describe('the cache keeps its promises', { timeout: exploreTimeoutMs }, () => {
   test('without a bus', () => explore(15, randomRun({ store: 'no bus' })));
   test("on clients' clocks", () => explore(15, randomRun({ store: 'client clock' })));
   test("on clients' clocks that disagree", () => explore(15, randomRun({ store: 'skewed client clock' })));
-  test.each(['tag', 'inside out', 'write'])('for a value built from another key, changed by: %s', (how) =>
-    explore(4, composedRun(how, { memory: true, staleMs: 50 })),
+  test.each(['tag', 'inside out', 'write', 'clear', 'list', 'list of tags'])(
+    'for a value built from another key, changed by: %s',
+    (how) => explore(4, composedRun(how, { memory: true, staleMs: 50 })),
   );
 });

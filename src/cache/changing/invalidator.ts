@@ -1,11 +1,9 @@
-import { StoreError, UnsupportedError } from '../../errors.ts';
-import { EVERYTHING } from '../../memory-tier/messages.ts';
+import { StoreError } from '../../errors.ts';
 import type { Reply } from '../../store/batch.ts';
-import { type Draft, type ScanPage, type Seen, UNGUARDED } from '../../store/contract.ts';
+import { type Draft, type Result, type Seen, UNGUARDED } from '../../store/contract.ts';
 import { UNSEEN } from '../entries.ts';
 import {
   type Change,
-  clear,
   invalidate,
   invalidateKeepingStale,
   mergeChanges,
@@ -14,14 +12,15 @@ import {
 import { EMPTY } from '../entry/entry.ts';
 import { encodeEntry } from '../entry/format.ts';
 import type { Parts } from '../parts.ts';
+import { Clearer } from './clearer.ts';
 import { attemptEach, conclude, hasLanded, mayBeWatched } from './landing.ts';
 import { Owed } from './owed.ts';
 
 /** For a retry, which has only what is owed to say. */
 const NOTHING_NEW: Change = { version: undefined, unversioned: false };
 
-/** The page may belong to a shard that is gone for good. */
-const STUCK_PAGE_MS = 5000;
+/** The longest chain of values, each built from the one before, that a list is sure to remove. */
+const MAX_LEVELS = 3;
 
 /** Invalidates keys, tags and the whole prefix: first in the store, then in every memory tier. */
 export class Invalidator {
@@ -31,8 +30,7 @@ export class Invalidator {
   readonly #sliceSize: number;
   /** What a plain invalidation leaves of any record that has no markers. */
   readonly #afterUnguarded: Draft | undefined;
-  /** Where the last clear failed, and until when that page is worth waiting for. */
-  #stuck: { readonly cursor: string | undefined; readonly until: number } | undefined;
+  readonly #clearer: Clearer;
 
   constructor(parts: Parts) {
     this.#parts = parts;
@@ -41,8 +39,9 @@ export class Invalidator {
     this.owed = new Owed(parts, {
       keys: (keys) => this.keys(keys, NOTHING_NEW),
       tags: (tags) => this.tags(tags),
-      everything: () => this.#retryEverything(),
+      everything: () => this.#clearer.retry(),
     });
+    this.#clearer = new Clearer(parts, this.owed);
   }
 
   keys(keys: readonly string[], change: Change): Promise<void> {
@@ -75,7 +74,7 @@ export class Invalidator {
       const outcomes =
         reply instanceof StoreError
           ? [reply]
-          : await attemptEach(keys, (key) => this.#drop(key, change, reply), this.#sliceSize);
+          : await this.#inPasses(keys, (key) => this.#drop(key, change, reply));
       await conclude(owed, 'keys', keys, outcomes, (failed) => owed.addKeys(failed, change)).finally(paid);
     });
   }
@@ -84,37 +83,15 @@ export class Invalidator {
     const { settings, groupChanges } = this.#parts;
     const { owed } = this;
     const paid = owed.paying('tags', tags);
-    const outcomes = await attemptEach(
-      tags,
-      async (tag) => {
-        if (settings.versioned) await groupChanges.noteTag(tag);
-        return this.#parts.tags.invalidate(tag);
-      },
-      this.#sliceSize,
-    );
+    const outcomes = await this.#inPasses(tags, async (tag) => {
+      if (settings.versioned) await groupChanges.noteTag(tag);
+      return this.#parts.tags.invalidate(tag);
+    });
     await conclude(owed, 'tags', tags, outcomes, (failed) => owed.addTags(failed)).finally(paid);
   }
 
-  async everything(): Promise<void> {
-    const { settings, groupChanges } = this.#parts;
-    if (!settings.store.scan) {
-      const advice = 'Give every entry one tag, and call invalidateTags with it.';
-      throw new UnsupportedError(
-        `clear() needs a scan, which the ${settings.store.label} store lacks. ${advice}`,
-      );
-    }
-    const paid = this.owed.paying('everything');
-    let cursor: string | undefined;
-    try {
-      await groupChanges.noteClear();
-      do cursor = await this.#clearPage(cursor);
-      while (cursor !== undefined);
-    } catch (error) {
-      this.#stuck = { cursor, until: settings.runtime.monotonic() + STUCK_PAGE_MS };
-      this.owed.addEverything();
-      throw error;
-    }
-    await this.owed.announce(EVERYTHING).finally(paid);
+  everything(): Promise<void> {
+    return this.#clearer.clear();
   }
 
   /** Lets the changes under way end, then pays for those that failed. */
@@ -126,27 +103,14 @@ export class Invalidator {
     await this.owed.close();
   }
 
-  /** Starting again would wipe the healthy shards at each retry, so the page that failed is tried first. */
-  async #retryEverything(): Promise<void> {
-    const { cursor, until = 0 } = this.#stuck ?? {};
-    if (cursor !== undefined && this.#parts.settings.runtime.monotonic() < until)
-      await this.#clearPage(cursor);
-    await this.everything();
-  }
-
-  /** Gives the cursor of the next page. */
-  async #clearPage(cursor: string | undefined): Promise<string | undefined> {
-    const { settings, gateway, entries } = this.#parts;
-    const { store } = settings;
-    const drop = (name: string): Promise<Seen> =>
-      entries.update(name, UNSEEN, (entry, now) => clear(entry, now, settings));
-    const page = await gateway.call(
-      entries.space,
-      () => store.scan?.(entries.space, cursor) as Promise<ScanPage>,
-    );
-    for (const outcome of await attemptEach(page.names, drop, this.#sliceSize))
-      if (!hasLanded(outcome)) throw outcome;
-    return page.cursor;
+  /** A list lands in any order. Each further pass removes one level of what was built from it half way. */
+  async #inPasses(names: readonly string[], drop: (name: string) => Promise<Seen>): Promise<Result[]> {
+    const pass = (): Promise<Result[]> => attemptEach(names, drop, this.#sliceSize);
+    let outcomes = await pass();
+    const repeats = names.length > 1 && outcomes.every(hasLanded) && (await this.#parts.nesting.isInUse());
+    for (let level = 1; repeats && level < MAX_LEVELS && outcomes.every(hasLanded); level++)
+      outcomes = await pass();
+    return outcomes;
   }
 
   #drop(key: string, given: Change, found: Seen = UNSEEN): Promise<Seen> {

@@ -1,6 +1,7 @@
 import { CallChain } from '../../common/call-chain.ts';
 import { observedLoader } from '../../diagnostics/cache.ts';
 import { loadChannel } from '../../diagnostics/channels.ts';
+import type { Bypass } from '../nesting.ts';
 import type { Counters } from '../parts.ts';
 import type { LoadContext } from '../types.ts';
 import type { Load } from './load.ts';
@@ -24,6 +25,8 @@ export class LoaderCall {
   loads: readonly Load[];
   /** The loads that reads inside this call are waiting for. */
   awaited: Set<Load> | undefined;
+  /** Decided once, for all its reads of its own prefix. */
+  bypass: Promise<Bypass> | undefined;
   #parent: LoaderCall | undefined;
   #abort: AbortController | undefined;
   #ticket: Ticket | undefined;
@@ -36,11 +39,11 @@ export class LoaderCall {
     return call?.loads.length ? call : undefined;
   }
 
-  /** Whether the present code is inside a running loader whose owner passes `test`. */
-  static isInside(test: (owner: CallOwner) => boolean): boolean {
+  /** The innermost running call around the present code whose owner passes `test`. */
+  static around(test: (owner: CallOwner) => boolean): LoaderCall | undefined {
     let call = LoaderCall.current();
     while (call && !test(call.owner)) call = call.#parent;
-    return call !== undefined;
+    return call;
   }
 
   constructor(owner: CallOwner, loads: readonly Load[]) {

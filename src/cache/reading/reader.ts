@@ -16,6 +16,7 @@ import { LeasedLoads } from '../loading/leased-loads.ts';
 import { LoadLimit } from '../loading/load-limit.ts';
 import { type CallOwner, LoaderCall } from '../loading/loader-call.ts';
 import { UnleasedLoads } from '../loading/unleased-loads.ts';
+import type { Bypass } from '../nesting.ts';
 import type { Parts } from '../parts.ts';
 import type { BatchLoader, Loader } from '../types.ts';
 import { Answers, UNDECODABLE } from './answers.ts';
@@ -63,8 +64,8 @@ export class Reader {
       return Promise.resolve({ value: copy.take(), source: 'memory', ttlMs: tier.timeLeft(copy) });
     }
     const read = this.#begin(key, new SingleFetcher(this.#owner, loader), options, detailed);
-    const starting = tier?.start();
-    const answer = starting ? starting.then(() => this.#ask(read)) : this.#ask(read);
+    const preparing = this.#prepare(read);
+    const answer = preparing ? preparing.then((bypass) => this.#ask(read, bypass)) : this.#ask(read);
     return options.signal ? untilAborted(answer, [read], options.signal) : answer;
   }
 
@@ -97,16 +98,16 @@ export class Reader {
     const put = (index: number, value: unknown): void => {
       values[places[index] as number] = value;
     };
-    const starting = tier?.start();
-    const done = starting
-      ? starting.then(() => this.#askAll(reads, fetcher, put))
+    const preparing = this.#prepare(reads[0] as Read);
+    const done = preparing
+      ? preparing.then((bypass) => this.#askAll(reads, fetcher, put, bypass))
       : this.#askAll(reads, fetcher, put);
     const answer = done.then(() => values);
     return signal ? untilAborted(answer, reads, signal) : answer;
   }
 
   isInsideOwnLoader(): boolean {
-    return LoaderCall.isInside((owner) => owner === this.#owner);
+    return LoaderCall.around((owner) => owner === this.#owner) !== undefined;
   }
 
   close(): Promise<void> {
@@ -141,7 +142,7 @@ export class Reader {
   #fromMemory(key: string, { tags }: CallOptions): Copy | undefined {
     const copy = this.#owed.covers(key) ? undefined : this.#reading.tier?.get(key, tags);
     // An invalidation reaches the store first, so a load that began after it could cache an old copy anew.
-    if (!copy || LoaderCall.isInside(this.#sharesPrefix)) return undefined;
+    if (!copy || LoaderCall.around(this.#sharesPrefix)) return undefined;
     this.#reading.counters.sources.memory++;
     return copy;
   }
@@ -155,9 +156,19 @@ export class Reader {
     return read;
   }
 
-  #ask(read: Read): Promise<unknown> {
-    const batch = this.#queue(read);
-    if (!batch) return loadWithoutLease(this.#reading, read, 'unavailable');
+  /** What must come before the store is asked, if anything. It may end in a reason not to ask. */
+  #prepare({ parent }: Read): Promise<Bypass> | undefined {
+    const { tier, life, nesting } = this.#reading;
+    const starting = tier?.start() as Promise<undefined> | undefined;
+    const call = parent && LoaderCall.around(this.#sharesPrefix);
+    if (!call || life.closed) return starting;
+    call.bypass ??= nesting.begin(call.loads.some((load) => load.lease));
+    return starting?.then(() => call.bypass) ?? call.bypass;
+  }
+
+  #ask(read: Read, bypass?: Bypass): Promise<unknown> {
+    const batch = bypass ? undefined : this.#queue(read);
+    if (!batch) return loadWithoutLease(this.#reading, read, bypass ?? 'unavailable');
     const { slot } = batch;
     return batch.replies.then((replies) => this.#onFirstReply(read, replies[slot] as Reply, batch.sentAt));
   }
@@ -167,6 +178,7 @@ export class Reader {
     reads: readonly Read[],
     fetcher: BatchFetcher,
     put: (index: number, value: unknown) => void,
+    bypass?: Bypass,
   ): Promise<void> {
     const pending: Promise<void>[] = [];
     const follow = (index: number, answer: Promise<unknown>): void => {
@@ -177,8 +189,8 @@ export class Reader {
     };
     const places = new Map<Batch, [index: number, slot: number][]>();
     reads.forEach((read, index) => {
-      const batch = this.#queue(read);
-      if (!batch) follow(index, loadWithoutLease(this.#reading, read, 'unavailable'));
+      const batch = bypass ? undefined : this.#queue(read);
+      if (!batch) follow(index, loadWithoutLease(this.#reading, read, bypass ?? 'unavailable'));
       else if (!places.get(batch)?.push([index, batch.slot])) places.set(batch, [[index, batch.slot]]);
     });
     const onReplies = async ([batch, slots]: [Batch, [number, number][]]): Promise<void> => {
