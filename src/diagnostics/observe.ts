@@ -37,9 +37,18 @@ export async function observe<T>(subject: Subject<T>, run: () => T | PromiseLike
     end(subject.isRefusal?.(result) ? 'refused' : 'ok', subject.sourcesOf?.(result) ?? []);
     return result;
   } catch (error) {
-    end(subject.signal?.aborted ? 'aborted' : subject.isRefusal?.(error) ? 'refused' : 'failed', [], error);
+    end(
+      isAbort(error, subject.signal) ? 'aborted' : subject.isRefusal?.(error) ? 'refused' : 'failed',
+      [],
+      error,
+    );
     throw error;
   }
+}
+
+/** A loader that ignores its signal may still fail of its own. */
+function isAbort(error: unknown, signal: AbortSignal | undefined): boolean {
+  return signal?.aborted === true && (error === signal.reason || errorTypeOf(error) === 'AbortError');
 }
 
 /** Says what kind of failure it was, without quoting it. */

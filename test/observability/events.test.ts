@@ -87,6 +87,23 @@ describe('reads', () => {
     expect(summary(reads)).toEqual(['k aborted', 'early aborted', 'k shared']);
   });
 
+  test.each([
+    ['its reason', (signal) => signal.reason, 'aborted'],
+    ['an AbortError', () => new DOMException('stopped', 'AbortError'), 'aborted'],
+    ['an error of its own', () => new RangeError('bad row'), 'failed'],
+  ])('that are aborted leave their load to end with %s', async (_, errorFor, outcome) => {
+    const cache = cacheOn(memoryStore());
+    const ended = new Promise((resolve) => listen('load', resolve));
+    const abort = new AbortController();
+    const load = async ({ signal }) => {
+      await new Promise(setImmediate);
+      abort.abort('enough');
+      throw errorFor(signal);
+    };
+    await expect(cache.get('k', load, { signal: abort.signal })).rejects.toBe('enough');
+    expect(await ended).toMatchObject({ outcome });
+  });
+
   test('do not include a background refresh', async () => {
     fakeTimers();
     const cache = cacheOn(memoryStore(), { graceMs: 60_000 });
