@@ -101,8 +101,7 @@ describe('Redis', () => {
     const job = run(client, url, ['--lease', '1h', '--timeout', '1s'], 'echo ran; sleep 2.2');
     await job.printed(/ran/);
     const connections = proxy.connections();
-    const seen = new Set();
-    proxy.delay(0, (connection) => !seen.add(connection));
+    const seen = proxy.watch();
     expect(await job.ended).toEqual({ ...SUCCESS, stderr: '' });
     expect(connections).toEqual(expect.arrayContaining([...seen]));
   });
@@ -163,8 +162,7 @@ describe('PostgreSQL', () => {
     onTestFinished(() => locker.release(true));
     await locker.query('BEGIN; LOCK leasekit_records');
     const waiting = async () => (await pool.query('SELECT pid FROM pg_locks WHERE NOT granted')).rowCount;
-    const looks = new Set();
-    proxy.delay(0, (each) => each.sent.includes('pg_locks') && !looks.add(each));
+    const looks = proxy.watch(({ sent }) => sent.includes('pg_locks'));
     await until('several looks for a lock', () => looks.size >= 5);
     expect(await waiting()).toBeLessThanOrEqual(2);
     await locker.query('COMMIT');

@@ -7,7 +7,7 @@ import { postgresStore } from '../../src/postgres.ts';
 import { startMemcached } from '../support/memcached-server.ts';
 import { freePort } from '../support/ports.ts';
 import { startPostgres } from '../support/postgres-server.ts';
-import { type ProxiedConnection, startProxy } from '../support/proxy.ts';
+import { startProxy } from '../support/proxy.ts';
 import { connect } from '../support/redis-clients.ts';
 import { type RedisCluster, startCluster } from '../support/redis-cluster.ts';
 import { type RedisServer, startRedis } from '../support/redis-server.ts';
@@ -102,8 +102,7 @@ describe.each(['ioredis', 'iovalkey', 'redis', '@valkey/valkey-glide'])(
       const proxy = await startProxy(node);
       onTestFinished(() => proxy.stop());
       await node.command('CONFIG', 'SET', 'cluster-announce-port', proxy.port);
-      const seen = new Set<ProxiedConnection>();
-      proxy.delay(0, (connection) => !seen.add(connection));
+      const seen = proxy.watch();
       await expectLock(`${node.url}/2`, { cwd });
       const scripts = [...seen].filter(({ sent }) => /evalsha/i.test(sent));
       expect(scripts).not.toEqual([]);

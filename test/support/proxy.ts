@@ -32,6 +32,8 @@ export interface Hold extends Fault {
 export interface TcpProxy extends Address {
   /** The open connections. */
   connections(): ProxiedConnection[];
+  /** Gathers, from now on, each connection on which a client sends something. */
+  watch(only?: Selector): Set<ProxiedConnection>;
   /** Resets open connections once. Clients may reconnect at once. */
   reset(only?: Selector): void;
   /** Resets open connections, and each new one as it arrives. */
@@ -54,7 +56,7 @@ type Direction = 'requests' | 'replies';
 interface Rule {
   only: Selector;
   directions: Direction[];
-  effect: 'hold' | 'drop' | 'delay' | 'refuse';
+  effect: 'hold' | 'drop' | 'delay' | 'refuse' | 'none';
   delayMs?: number;
   reach(): void;
 }
@@ -134,6 +136,11 @@ export async function startProxy(target: Address): Promise<TcpProxy> {
     host,
     port,
     connections: () => [...links],
+    watch(only = all) {
+      const seen = new Set<ProxiedConnection>();
+      add('none', ['requests'], (link) => only(link) && Boolean(seen.add(link)));
+      return seen;
+    },
     reset,
     refuse() {
       reset();
