@@ -159,3 +159,14 @@ test('prefixes and keys never run together', async () => {
   );
   expect(values).toEqual([0, 1, 2, 3, 4, 5]);
 });
+
+test('a set that outgrows the store with the tags that it inherits only invalidates', async () => {
+  const maxDataBytes = 10_000;
+  const store = Object.assign(memoryStore(), { maxDataBytes });
+  const cache = cacheOn(store, { versionOf: (row) => row.v });
+  const tags = Array.from({ length: 20 }, (_, index) => String(index).padEnd(150, '.'));
+  await cache.get('k', () => ({ v: 1 }), { tags });
+  expect(await cache.set('k', { v: 2, text: 'x'.repeat(7500) })).toBe(false);
+  expect(cache.errors.map(({ code }) => code)).toEqual(['VALUE_TOO_LARGE']);
+  expect(await cache.get('k', () => ({ v: 2 }))).toEqual({ v: 2 });
+});

@@ -83,6 +83,7 @@ export class WriteThrough {
     // The tags that it inherits count too: they may have been made anew after a newer change.
     const value = await this.#withTagsOf(before, given);
     const checked = new Map(value.tags);
+    const outgrown = value !== given && !storable(key, value.payload, value.freshMs, value.tags, this.#parts);
     const groupChanged = first.inherited || (await groupChanges.anyFor([...checked.keys()]));
     let stored: Value | undefined;
     let decided = false;
@@ -92,6 +93,7 @@ export class WriteThrough {
       if (!decided) return undefined;
       const tags = tagsAfterSet(entry, value);
       const doubted =
+        outgrown ||
         groupChanged ||
         before.unversioned !== undefined ||
         tags.length > MAX_TAGS ||
