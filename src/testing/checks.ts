@@ -1,12 +1,14 @@
 import assert from 'node:assert/strict';
 import { checkFunction, checkOptionNames } from '../common/checks.ts';
+import { batchChecks } from './batch-checks.ts';
 import { busChecks } from './bus-checks.ts';
 import { contentChecks } from './content-checks.ts';
 import { contentionChecks } from './contention-checks.ts';
 import { expiryChecks } from './expiry-checks.ts';
-import { clockChecks, foreignChecks, resendChecks, restartChecks } from './fault-checks.ts';
+import { clockChecks, foreignChecks, resendChecks } from './fault-checks.ts';
 import { memberChecks } from './member-checks.ts';
 import { recordChecks } from './record-checks.ts';
+import { restartChecks } from './restart-checks.ts';
 import { scanChecks } from './scan-checks.ts';
 import { type Checks, type StoreUnderTest, Trial } from './trial.ts';
 
@@ -49,7 +51,14 @@ export function storeChecks(subject: StoreUnderTest): StoreCheck[] {
   checkOptionNames(subject, ['open', ...Object.keys(optionalChecks)]);
   checkFunction('open option', subject.open);
   const chosen = Object.entries(optionalChecks).filter(([option]) => subject[option as keyof StoreUnderTest]);
-  const always = [declarationChecks, recordChecks, contentChecks, expiryChecks, contentionChecks];
+  const always = [
+    declarationChecks,
+    recordChecks,
+    batchChecks,
+    contentChecks,
+    expiryChecks,
+    contentionChecks,
+  ];
   return [...always, ...chosen.map(([, checks]) => checks)]
     .flatMap((checks) => Object.entries(checks))
     .map(([name, check]) => ({ name, run: async () => check(new Trial(subject, await subject.open())) }));

@@ -12,8 +12,8 @@ async function race(
   act: (rival: Trial, name: string, prepared: Seen) => Promise<Seen>,
 ): Promise<void> {
   const rivals = await trial.rivals(RIVALS);
-  for (const name of trial.names(ROUNDS)) {
-    const prepared = await prepare(name);
+  const rounds = trial.names(ROUNDS).map(async (name) => ({ name, prepared: await prepare(name) }));
+  for (const { name, prepared } of await Promise.all(rounds)) {
     const replies = await Promise.all(rivals.map((rival) => act(rival, name, prepared)));
     const winners = replies.filter(({ wrote }) => wrote);
     assert.equal(winners.length, 1, `${winners.length} of ${RIVALS} rivals were told that they wrote.`);
@@ -71,6 +71,49 @@ export const contentionChecks: Checks = {
       (name) => trial.put(same, name),
       (rival, name, { stamp }) => rival.swap(stamp, undefined, name),
     ),
+
+  // A read finds an expired record, a rival replaces it, and the read then purges the name.
+  async 'does not let a read of an expired record remove a write that races it'(trial) {
+    const rivals = await trial.rivals(RIVALS);
+    const names = trial.names(2 * ROUNDS);
+    await Promise.all(names.map((name) => trial.putExpired({}, name)));
+    for (const [round, name] of names.entries()) {
+      const writer = round % RIVALS;
+      const replies = await Promise.all(
+        rivals.map((rival, index) =>
+          index === writer ? rival.put(same, name) : rival.read(undefined, name),
+        ),
+      );
+      assertSameRecord(await trial.read(undefined, name), replies[writer] as Seen);
+    }
+  },
+
+  // A swap writes, a rival writes, and the swap then reads the name for its reply.
+  async 'answers a swap that wrote with its own record'(trial) {
+    const rivals = await trial.rivals(RIVALS);
+    for (const name of trial.names(ROUNDS)) {
+      const write = async (rival: Trial, index: number): Promise<void> => {
+        const { data } = await rival.put(draft(String(index)), name);
+        assert.equal(data, String(index), "A swap that wrote was answered with a rival's record.");
+      };
+      await Promise.all(rivals.map(write));
+    }
+  },
+
+  // A read is carried out, a rival writes, and a later read is given the reply to the first.
+  async 'shows a finished write to a read, though an earlier read is under way'(trial) {
+    const rival = await trial.connect();
+    // Large, so that the reply to the earlier read is slower than that to the write.
+    const large = draft('x'.repeat(Math.min(trial.store.maxDataBytes, 100_000)));
+    const writeThenRead = async (stamp: string): Promise<void> => {
+      const written = await rival.swap(stamp, same);
+      assertSameRecord(await trial.read(), written);
+    };
+    for (let round = 0; round < ROUNDS; round++) {
+      const { stamp } = await rival.put(large);
+      await Promise.all([trial.read(), writeThenRead(stamp)]);
+    }
+  },
 
   async 'loses no update of a contended counter'(trial) {
     await Promise.all((await trial.rivals(RIVALS)).map(countUp));

@@ -1,21 +1,14 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { MAX_TTL_MS } from '../common/checks.ts';
-import { ABSENT, type Seen } from '../store/contract.ts';
-import { assertSameRecord, type Checks, draft, eventually, type Trial } from './trial.ts';
+import { ABSENT, type Draft, type Seen, UNGUARDED } from '../store/contract.ts';
+import { assertSameRecord, BRIEF_MS, type Checks, draft, type Trial } from './trial.ts';
 
-/** A server may read its clock for the reply a moment apart from judging the record. */
-const SLACK_MS = 100;
-
-/** Judged by the times in the replies, so a slow machine cannot fail it. */
-async function assertLives(trial: Trial, name: string, written: Seen, ttlMs: number): Promise<void> {
-  await eventually(`a record of ${ttlMs} ms to expire`, async () => {
-    const { data, now } = await trial.read(undefined, name);
-    const ageMs = now - written.writtenAt;
-    if (data === undefined) assert.ok(ageMs > ttlMs - SLACK_MS, `${ttlMs} ms ended after ${ageMs} ms.`);
-    else assert.ok(ageMs < ttlMs + SLACK_MS, `A record of ${ttlMs} ms was returned after ${ageMs} ms.`);
-    return data === undefined;
-  });
+/** Offers a record in every way that a guarded one refuses. `oldStamp` is that of an earlier write. */
+async function offer(trial: Trial, oldStamp: string, next: Draft): Promise<Seen[]> {
+  const replies = [await trial.read(next)];
+  for (const expected of [oldStamp, ABSENT, UNGUARDED]) replies.push(await trial.swap(expected, next));
+  return replies;
 }
 
 export const expiryChecks: Checks = {
@@ -24,7 +17,7 @@ export const expiryChecks: Checks = {
       const name = `${trial.prefix}${ttlMs}`;
       const brief = draft('brief', { ttlMs, durable: ttlMs > 1000 });
       const written = await (ttlMs === 300 ? trial.read(brief, name) : trial.put(brief, name));
-      await assertLives(trial, name, written, ttlMs);
+      await trial.assertLives(written, ttlMs, name);
     };
     await Promise.all([1, 300, 500, 1200].map(live));
   },
@@ -44,7 +37,23 @@ export const expiryChecks: Checks = {
     const extended = await trial.put(draft('long'));
     await sleep(150);
     assertSameRecord(await trial.read(), extended);
-    await assertLives(trial, trial.name, await trial.swap(extended.stamp, draft('cut', { ttlMs: 50 })), 50);
+    await trial.assertLives(await trial.swap(extended.stamp, draft('cut', { ttlMs: 50 })), 50);
+  },
+
+  async 'does not shorten a lifetime for a creating read or a swap that writes nothing'(trial) {
+    const old = await trial.put(draft('old'));
+    const kept = await trial.put(draft('kept', { guarded: true }));
+    await offer(trial, old.stamp, draft('brief', { ttlMs: BRIEF_MS }));
+    await trial.outlast(BRIEF_MS);
+    assertSameRecord(await trial.read(), kept);
+  },
+
+  async 'does not extend a lifetime for a creating read or a swap that writes nothing'(trial) {
+    const old = await trial.put(draft('old'));
+    const kept = await trial.put(draft('kept', { guarded: true, ttlMs: 150 }));
+    const replies = await offer(trial, old.stamp, draft('long'));
+    // On a slow machine the record may end first, and an offer then rightly takes its place.
+    if (!replies.some(({ wrote }) => wrote)) await trial.assertLives(kept, 150);
   },
 
   async 'lets a swap and a creating read take the place of an expired record'(trial) {
@@ -67,10 +76,18 @@ export const expiryChecks: Checks = {
 
   async 'treats an expired record as absent, where the store has the clock'(trial) {
     if (trial.store.clock === 'client') return;
-    const old = await trial.putExpired({ guarded: true });
-    assert.equal((await trial.read()).stamp, ABSENT);
-    assert.equal((await trial.swap(old.stamp, draft('late'))).wrote, false);
-    await trial.putExpired({ guarded: true });
-    assert.equal((await trial.swap(ABSENT, draft('new'))).wrote, true);
+    // Each request gets a record of its own, since the first to meet one may purge it.
+    const meet = async (what: string, wrote: boolean, act: (name: string, old: Seen) => Promise<Seen>) => {
+      const name = `${trial.prefix}${what}`;
+      const seen = await act(name, await trial.putExpired({ guarded: true }, name));
+      assert.equal(seen.wrote, wrote, `${what} must ${wrote ? '' : 'not '}write over an expired record.`);
+      if (!wrote) assert.deepEqual([seen.data, seen.stamp], [undefined, ABSENT]);
+    };
+    await Promise.all([
+      meet('A read', false, (name) => trial.read(undefined, name)),
+      meet('A swap by its stamp', false, (name, { stamp }) => trial.swap(stamp, draft('late'), name)),
+      meet('An ABSENT swap', true, (name) => trial.swap(ABSENT, draft('new'), name)),
+      meet('An UNGUARDED swap', true, (name) => trial.swap(UNGUARDED, draft('new'), name)),
+    ]);
   },
 };

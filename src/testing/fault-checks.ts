@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { ABSENT, UNGUARDED } from '../store/contract.ts';
-import { assertSameRecord, type Checks, draft, eventually, LONG_MS } from './trial.ts';
+import { assertSameRecord, type Checks, draft, LONG_MS } from './trial.ts';
 
 export const resendChecks: Checks = {
   async 'knows its own write when a request is carried out twice'(trial) {
@@ -14,26 +14,6 @@ export const resendChecks: Checks = {
       [created, swapped, guarded, added].map(({ data, wrote }) => [data, wrote]),
       ['created', 'swapped', 'guarded', 'added'].map((data) => [data, true]),
     );
-  },
-};
-
-export const restartChecks: Checks = {
-  async 'repeats no stamp and keeps no inherited list after a restart'(trial) {
-    const group = `${trial.prefix}group`;
-    const old = await trial.put(draft('same', { durable: true }));
-    const position = await trial.store.bus?.renew(group, 'a', LONG_MS);
-    await trial.subject.restart?.();
-    const after = await trial.connect();
-    const seen = await eventually('the store to return', () => after.read().catch(() => undefined));
-    if (seen.inherited) {
-      assert.equal(seen.data, 'same');
-      await after.assertRefused(old.stamp, draft('late'), seen);
-      assert.equal(await after.store.bus?.announce(group, 'news', false), undefined);
-      if (position) assert.notEqual((await after.store.bus?.renew(group, 'a', 1))?.epoch, position.epoch);
-    }
-    const rewritten = await after.swap(seen.stamp, draft('same'));
-    assert.deepEqual([rewritten.wrote, rewritten.inherited], [true, false]);
-    await after.assertRefused(old.stamp, draft('late'), rewritten);
   },
 };
 

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
-import { ABSENT, type Seen, UNGUARDED } from '../store/contract.ts';
-import { answers, assertSameRecord, type Checks, draft, times } from './trial.ts';
+import { ABSENT, UNGUARDED } from '../store/contract.ts';
+import { assertSameRecord, type Checks, draft } from './trial.ts';
 
 /** 64 bits need this many printable ASCII characters. */
 const MIN_STAMP_LENGTH = 10;
@@ -119,45 +119,5 @@ export const recordChecks: Checks = {
     const guardedAgain = await trial.put(draft('guarded', { guarded: true }));
     assert.equal((await trial.swap(guardedAgain.stamp, undefined)).wrote, true);
     await trial.put(draft('free'));
-  },
-
-  async 'answers a full batch of reads in order'(trial) {
-    const { store } = trial;
-    const names = trial.names(store.maxBatch).reverse();
-    const isPresent = (index: number): boolean => index % 3 === 0;
-    const swaps = names
-      .filter((_, index) => isPresent(index))
-      .map((name) => ({ name, expected: ABSENT, draft: draft(name) }));
-    await answers(store.swap(swaps), swaps.length);
-    for (const create of [undefined, draft('created')]) {
-      const seen = await answers(store.read(names, create), names.length);
-      assert.deepEqual(
-        seen.map(({ data, wrote }) => [data, wrote]),
-        names.map((name, index) => (isPresent(index) ? [name, false] : [create?.data, Boolean(create)])),
-      );
-    }
-  },
-
-  async 'answers a full batch of mixed swaps in order'(trial) {
-    const { store } = trial;
-    const names = trial.names(store.maxBatch).reverse();
-    const before = await answers(store.read(names, draft('before')), names.length);
-    // In turn: replace, refuse, delete.
-    const swaps = names.map((name, index) => ({
-      name,
-      expected: index % 3 === 1 ? ABSENT : (before[index] as Seen).stamp,
-      draft: index % 3 === 2 ? undefined : draft(name),
-    }));
-    const wanted = names.map((name, index) => [name, 'before', undefined][index % 3]);
-    const swapped = await answers(store.swap(swaps), names.length);
-    assert.deepEqual(
-      swapped.map(({ data, wrote }) => [data, wrote]),
-      times(names.length, (index) => [wanted[index], index % 3 !== 1]),
-    );
-    const after = await answers(store.read(names), names.length);
-    assert.deepEqual(
-      after.map(({ data }) => data),
-      wanted,
-    );
   },
 };

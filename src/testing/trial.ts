@@ -24,8 +24,11 @@ export interface StoreUnderTest {
 /** Checks by the sentence that each one proves. */
 export type Checks = Readonly<Record<string, (trial: Trial) => Promise<void>>>;
 
+export const BRIEF_MS = 30;
 export const LONG_MS = 600_000;
 const PATIENCE_MS = 10_000;
+/** A server may read its clock for the reply a moment apart from judging the record. */
+const SLACK_MS = 100;
 
 export function draft(data: string, rest: Partial<Draft> = {}): Draft {
   return { data, ttlMs: LONG_MS, ...rest };
@@ -115,10 +118,29 @@ export class Trial {
     assertSameRecord(await this.read(), current);
   }
 
-  /** Writes a record and waits until it has expired. */
+  /** The record ends `ttlMs` after it was written. Judged by the replies' times, so a slow machine passes. */
+  async assertLives(written: Seen, ttlMs: number, name: string = this.name): Promise<void> {
+    await eventually(`a record of ${ttlMs} ms to expire`, async () => {
+      const { data, now } = await this.read(undefined, name);
+      const ageMs = now - written.writtenAt;
+      if (data === undefined) assert.ok(ageMs > ttlMs - SLACK_MS, `${ttlMs} ms ended after ${ageMs} ms.`);
+      else assert.ok(ageMs < ttlMs + SLACK_MS, `A record of ${ttlMs} ms was returned after ${ageMs} ms.`);
+      return data === undefined;
+    });
+  }
+
+  /** Waits until a lifetime that starts now is over. It touches no record, since a read may purge one. */
+  async outlast(ttlMs: number): Promise<void> {
+    const clock = async (): Promise<number> => (await this.read(undefined, `${this.prefix}clock`)).now;
+    const end = (await clock()) + ttlMs + SLACK_MS;
+    await sleep(ttlMs + SLACK_MS);
+    await eventually("the store's clock to advance", async () => (await clock()) >= end);
+  }
+
+  /** Leaves a record that has expired, and that no request has met since. */
   async putExpired(rest: Partial<Draft> = {}, name: string = this.name): Promise<Seen> {
-    const seen = await this.put(draft('expired', { ...rest, ttlMs: 30 }), name);
-    await eventually('a record to expire', async () => (await this.read(undefined, name)).data === undefined);
+    const seen = await this.put(draft('expired', { ...rest, ttlMs: BRIEF_MS }), name);
+    await this.outlast(BRIEF_MS);
     return seen;
   }
 }
