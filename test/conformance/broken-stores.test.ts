@@ -1,8 +1,10 @@
 import { AssertionError } from 'node:assert';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { ABSENT, UNGUARDED } from '../../src/store/contract.ts';
 import { memoryStore } from '../../src/stores/in-process/store.ts';
 import { storeChecks } from '../../src/testing.ts';
+import { expectCaught } from './expect-caught.ts';
 
 /** An in-process store with some members replaced. */
 function broken(replace) {
@@ -35,6 +37,44 @@ const checkThenWrite = (sound) => ({
     return Promise.all(swaps.map(write));
   },
 });
+
+/** Only batches of two or more swaps are changed. */
+const batching = (change) => (sound) => ({
+  async swap(swaps) {
+    if (swaps.length === 1) return sound.swap(swaps);
+    const seen = await sound.read(swaps.map(({ name }) => name));
+    return sound.swap(swaps.map((swap, index) => ({ ...swap, ...change(swap, swaps, seen[index]) })));
+  },
+});
+const batchDrafting = (change) =>
+  batching(({ draft }, swaps) => ({ draft: draft && { ...draft, ...change(swaps) } }));
+const batchUnguardedAs = (stampOf) =>
+  batching(({ expected }, _swaps, seen) => (expected === UNGUARDED ? { expected: stampOf(seen) } : {}));
+
+const writeThenRead = (sound) => ({
+  async swap(swaps) {
+    const results = await sound.swap(swaps);
+    const seen = await sound.read(swaps.map(({ name }) => name));
+    return results.map(({ wrote }, index) => ({ ...seen[index], wrote }));
+  },
+});
+
+function joinReads(sound) {
+  const flights = new Map();
+  async function fly(names) {
+    const seen = await sound.read(names);
+    await sleep(1);
+    flights.delete(String(names));
+    return seen;
+  }
+  return {
+    read(names, create) {
+      if (create) return sound.read(names, create);
+      if (!flights.has(String(names))) flights.set(String(names), fly(names));
+      return flights.get(String(names));
+    },
+  };
+}
 
 const faults = [
   ['ignores the expected stamp', 'refuses a swap', swapping((swap) => ({ ...swap, expected: UNGUARDED }))],
@@ -78,23 +118,27 @@ const faults = [
       },
     }),
   ],
+  ['drops guards in a batch', 'guard of each', batchDrafting(() => ({ guarded: false }))],
+  ['lets UNGUARDED override a guard in a batch', 'guard of each', batchUnguardedAs(({ stamp }) => stamp)],
+  ['takes UNGUARDED for a stamp in a batch', 'guard of each', batchUnguardedAs(() => 'no such stamp')],
+  [
+    'gives a batch its first lifetime',
+    'lifetime of each',
+    batchDrafting((all) => ({ ttlMs: all[0].draft.ttlMs })),
+  ],
+  [
+    'gives a batch its last lifetime',
+    'lifetime of each',
+    batchDrafting((all) => ({ ttlMs: all.at(-1).draft.ttlMs })),
+  ],
+  ['writes, then reads its reply', 'its own record', writeThenRead],
+  ['lets a read join one in flight', 'earlier read is under way', joinReads],
   ['keeps members that left', 'lists the members', ({ bus }) => ({ bus: { ...bus, leave: async () => {} } })],
 ];
 
-function checkNamed(part, store) {
-  const checks = storeChecks({ open: () => store, scan: true, bus: true }).filter(({ name }) =>
-    name.includes(part),
-  );
-  expect(checks).toHaveLength(1);
-  return checks[0];
-}
-
 test.each(faults)('a store that %s fails "%s"', async (_fault, part, replace) => {
-  await checkNamed(
-    part,
-    broken(() => ({})),
-  ).run();
-  await expect(checkNamed(part, broken(replace)).run()).rejects.toBeInstanceOf(AssertionError);
+  const subject = (store) => ({ open: () => store, scan: true, bus: true });
+  await expectCaught(part, subject(broken(() => ({}))), subject(broken(replace)));
 });
 
 test('a store that does not know its own resent write fails', async () => {
