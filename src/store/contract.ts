@@ -134,7 +134,7 @@ export interface Audience extends Position {
  * Messages between processes, and the member lists of read leases. A message may be lost without notice.
  *
  * A group's list counts as missing if it is inherited. It lasts for an hour after the last `renew` or
- * creating `announce`.
+ * creating `announce`; where `listAgeMs` is `Infinity`, one without members may go sooner.
  */
 export interface Bus {
   publish(channel: string, message: string): Promise<void>;
