@@ -33,6 +33,8 @@ export interface Driver {
     args: string[],
     steer?: string,
   ): Promise<unknown>;
+  /** Only on a cluster: a write that changes nothing, so that the client is redirected to the key's primary. */
+  readonly seekPrimary: ((key: string) => Promise<unknown>) | undefined;
   /** MGET, with `keyPrefix` added. Left out on a cluster, and where the reply could be another command's. */
   readonly getAll: ((keys: readonly string[]) => Promise<unknown>) | undefined;
   /** A command without keys. Left out where it could reach a replica, or only one of several primaries. */
@@ -43,6 +45,10 @@ export interface Driver {
 
 /** In lower case, since iovalkey prefixes keys only then. */
 export type ScriptCommand = 'evalsha' | 'eval';
+
+export function emptyWrite(key: string): [command: string, ...args: string[]] {
+  return ['setrange', key, '0', ''];
+}
 
 export function prefixText(keyPrefix: string | Buffer | undefined): string {
   const text = keyPrefix?.toString() ?? '';

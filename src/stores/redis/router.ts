@@ -1,9 +1,8 @@
-import { messageOf } from '../../errors.ts';
 import type { Result } from '../../store/contract.ts';
 import { sendByShard } from '../shards.ts';
 import type { Driver } from './driver.ts';
 import { Script, SlotsRefused } from './script.ts';
-import { SLOT_COUNT, shardsIn, slotOf } from './slots.ts';
+import { isSplitSlot, SLOT_COUNT, shardsIn, slotOf } from './slots.ts';
 
 /** Bounds what a cluster is asked while its slots keep moving, or if it never answers. */
 const ASK_EVERY_MS = 2000;
@@ -42,8 +41,7 @@ export class Router {
     const slotOfItem = (item: Item): number => slotOf(this.#driver.keyPrefix + nameOf(item));
     const inOneSlot = (part: Item[]): Promise<Result[]> =>
       send(part, false).catch((error) => {
-        // While a slot moves, its keys may be on two nodes and can only be reached one by one.
-        if (part.length === 1 || !/TRYAGAIN/i.test(messageOf(error))) throw error;
+        if (part.length === 1 || !isSplitSlot(error)) throw error;
         return sendByShard(part, nameOf, inOneSlot);
       });
     const onOneNode = (part: Item[]): Promise<Result[]> => {

@@ -1,15 +1,17 @@
 import { createHash } from 'node:crypto';
 import type { ScanPage } from '../../store/contract.ts';
 import type { Driver } from './driver.ts';
-import { Script } from './script.ts';
+import { ON_REPLICA, Script } from './script.ts';
 import { shardsIn, slotOf } from './slots.ts';
 
 const KEYS_PER_PAGE = '1000';
 
 /** Its key only steers it to a primary. With ARGV[4], it also gives that node's view of the cluster. */
 const SCAN = new Script(`
+local nodes = ARGV[4] and redis.call('CLUSTER', 'NODES')
+if nodes and string.find(nodes, 'myself,slave', 1, true) then return redis.error_reply('${ON_REPLICA}') end
 local page = redis.call('SCAN', ARGV[1], 'MATCH', ARGV[2], 'COUNT', ARGV[3])
-if ARGV[4] then page[3] = redis.call('CLUSTER', 'NODES') end
+page[3] = nodes
 return page`);
 
 type Page = [cursor: string, keys: string[], nodes?: string];

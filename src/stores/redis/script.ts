@@ -11,8 +11,13 @@ export const INFO_DENIED: string =
 
 const WRONG_REPLY = "the client gave another command's reply. Use a client that does not also subscribe.";
 
-const ON_REPLICA =
+export const ON_REPLICA =
   'READONLY This node is a replica, whose data may be stale. Connect the client to the primary.';
+
+/** Takes the place of READONLY on a cluster, where GLIDE would keep sending the script to the same node. */
+const DEMOTED = 'DEMOTED';
+/** Ends the id of a request to a cluster. */
+const CLUSTER_MARK = '*';
 
 /** A script that was to reach several slots has stopped, perhaps half way. Each slot must be asked instead. */
 export class SlotsRefused extends Error {}
@@ -29,6 +34,9 @@ if acrossSlots then KEYS = { unpack(ARGV, #ARGV - ARGV[#ARGV], #ARGV - 1) } end
 local succeeded, reply = pcall(script)
 if not succeeded then reply = { err = reply } end
 if not reply or (acrossSlots and reply.err) then reply = {} end
+if reply.err and string.sub(requestId, -1) == '${CLUSTER_MARK}' and string.find(reply.err, 'READONLY', 1, true) then
+  reply.err = '${DEMOTED} This node is a replica, and the client has not found its primary.'
+end
 reply[#reply + 1] = requestId
 return reply`;
 
@@ -45,9 +53,16 @@ export class Script {
     this.#sha = createHash('sha1').update(this.#source).digest('hex');
   }
 
-  /** Adds to `args`. */
+  /** May add to `args`. */
   run<Reply>(driver: Driver, keys: readonly string[], args: string[]): Promise<Reply> {
-    return this.#evaluate(driver, keys, args) as Promise<Reply>;
+    const { seekPrimary } = driver;
+    if (!seekPrimary) return this.#evaluate(driver, keys, args) as Promise<Reply>;
+    const evaluate = (): Promise<Reply> => this.#evaluate(driver, keys, [...args]) as Promise<Reply>;
+    return evaluate().catch((error) => {
+      // A client that reads from replicas is not redirected for a script, so it never hears of a failover.
+      if (!messageOf(error).includes(DEMOTED)) throw error;
+      return seekPrimary(keys[0] as string).then(evaluate, evaluate);
+    });
   }
 
   /**
@@ -63,7 +78,7 @@ export class Script {
   }
 
   #evaluate(driver: Driver, keys: readonly string[], args: string[], steer?: string): Promise<unknown[]> {
-    const requestId = randomToken();
+    const requestId = driver.isCluster ? randomToken() + CLUSTER_MARK : randomToken();
     args.push(requestId);
     // A GLIDE client that subscribes while it sends commands can give them each other's replies.
     const accept = (reply: unknown): unknown[] => {

@@ -29,3 +29,8 @@ export function shardsIn(nodes: string): SlotRange[][] {
 export function isCrossSlot(error: unknown): boolean {
   return /CROSSSLOT/i.test(messageOf(error));
 }
+
+/** While a slot moves, its keys may be on two nodes and can only be reached one by one. */
+export function isSplitSlot(error: unknown): boolean {
+  return /TRYAGAIN/i.test(messageOf(error));
+}

@@ -2,10 +2,11 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { slotOf } from '../../../src/stores/redis/slots.ts';
 import { clientNames } from '../../support/redis-clients.ts';
 import { startCluster } from '../../support/redis-cluster.ts';
-import { flavors, isPrimary } from '../../support/redis-server.ts';
+import { flavors } from '../../support/redis-server.ts';
 import { uniquePrefix } from '../../support/stores.ts';
 import { until } from '../../support/until.ts';
-import { dataOf, draft, numbered, open, put, remove, useServer } from './setups.ts';
+import { failOver } from './fail-over.ts';
+import { dataOf, draft, numbered, open, put, remove, useServer, withoutGlide } from './setups.ts';
 import { beginSlotMove } from './slot-move.ts';
 
 const add = (name, data) => ({ name, expected: '', draft: draft(data) });
@@ -59,22 +60,9 @@ describe.each(flavors)('%s', (flavor) => {
       const store = await openWarm(name, cluster());
       const names = numbered(uniquePrefix(), 60);
       await store.swap(names.map((key) => put(key, 'old')));
-      const pair = [cluster().primaries[0], cluster().replicas[0]];
-      const [from, to] = (await isPrimary(pair[0])) ? pair : pair.toReversed();
-      // An election would have to wait out the one before it.
-      await to.command('CLUSTER', 'FAILOVER', 'TAKEOVER');
-      const id = await to.command('CLUSTER', 'MYID');
-      for (const node of cluster().nodes) {
-        const layout = () => node.command('CLUSTER', 'NODES');
-        await until('the news to spread', async () =>
-          new RegExp(`^${id} .* 0-5460$`, 'm').test(await layout()),
-        );
-      }
+      await failOver(cluster());
       expect(wroteOf(await store.swap(names.map(remove)))).toEqual(names.map(() => true));
       expect(dataOf(await store.read(names))).toEqual(names.map(() => undefined));
-      await until('the new replica to follow', async () =>
-        /master_link_status:up/.test(await from.command('INFO', 'replication')),
-      );
     });
   });
 
@@ -117,6 +105,29 @@ describe.each(flavors)('%s', (flavor) => {
       for (const node of cluster().nodes)
         for (const key of names) expect(await node.command('KEYS', key)).toEqual([]);
     });
+
+    test.each(withoutGlide)(
+      '%s reaches one moving slot of many keys without waiting to retry',
+      async (name) => {
+        const keyPrefix = `{${namesOnFirstShard(1)[0]}}:`;
+        const { store } = await open(name, cluster(), {
+          keyPrefix,
+          clientOptions: { retryDelayOnTryAgain: 600_000 },
+        });
+        await store.swap(['moved', 'staying'].map((key) => put(key, 'held')));
+        const { move, finish } = await beginMoving([keyPrefix]);
+        await move(`${keyPrefix}moved`);
+        for (const names of [
+          ['moved', 'staying'],
+          ['moved', 'new'],
+          ['staying', 'newer'],
+        ]) {
+          const expected = names.map((key) => (key.startsWith('new') ? 'lease' : 'held'));
+          expect(dataOf(await store.read(names, draft('lease')))).toEqual(expected);
+        }
+        await finish();
+      },
+    );
 
     // Such a node refuses a key that it lacks, so a record that it deleted to make room could not be put back.
     test.each([1, 3])('a full node replaces %i records whose slots are moving', async (count) => {

@@ -3,6 +3,7 @@ import { slotOf } from '../../../src/stores/redis/slots.ts';
 import { clientNames } from '../../support/redis-clients.ts';
 import { startCluster } from '../../support/redis-cluster.ts';
 import { uniquePrefix } from '../../support/stores.ts';
+import { failOver } from './fail-over.ts';
 import {
   dataOf,
   draft,
@@ -38,6 +39,31 @@ describe('a cluster with replicas', () => {
     expect(await scanAll(store, prefix)).toEqual(names);
     for (const node of cluster().primaries) {
       expect((await node.command('KEYS', `${prefix}*`)).length).toBeGreaterThan(500);
+    }
+  });
+});
+
+describe.each(clientNames)('%s, reading from replicas, after a failover and back', (name) => {
+  const cluster = useServer(() => startCluster({ replicas: 1, args: ['--cluster-node-timeout', '30000'] }));
+
+  test('swaps, reads and scans on the new primary', async () => {
+    const options = { clientOptions: replicaReads[name] };
+    const prefix = uniquePrefix();
+    const key = numbered(prefix, 100).find((each) => slotOf(each) < 5461);
+    const [{ store }, { store: trusting }, { store: scanner }] = [
+      await open(name, cluster(), options),
+      await open(name, cluster(), options, { restartProtection: false }),
+      await open(name, cluster(), options),
+    ];
+    for (let round = 0; round < 2; round++) {
+      const demoted = await failOver(cluster());
+      expect((await trusting.swap([put(key, 'first')]))[0]).toMatchObject({ wrote: true });
+      expect((await store.swap([put(key, 'second')]))[0]).toMatchObject({ wrote: true });
+      expect(dataOf(await store.read([key]))).toEqual(['second']);
+      // A replica may lag, so its keys would not do.
+      await demoted.command('ACL', 'SETUSER', 'default', '-scan');
+      expect(await scanAll(scanner, prefix)).toEqual([key]);
+      await demoted.command('ACL', 'SETUSER', 'default', '+scan');
     }
   });
 });

@@ -1,5 +1,5 @@
 import { messageOf } from '../../../errors.ts';
-import type { Driver, Link, LinkEvents } from '../driver.ts';
+import { type Driver, emptyWrite, type Link, type LinkEvents } from '../driver.ts';
 
 /** A GlideClient or GlideClusterClient. GLIDE has no public way to copy a client or to see it closed. */
 export interface GlideClient {
@@ -43,6 +43,7 @@ export function glideDriver(client: GlideClient): Driver {
     isClosed: () => client.isClosed,
     evaluate: (command, script, keys, args, steer) =>
       send([command.toUpperCase(), script, String(keys.length)].concat(keys, args), steer),
+    seekPrimary: isCluster ? (key) => send(emptyWrite(key), key) : undefined,
     getAll: undefined,
     sendToPrimary:
       isCluster || readFrom !== 'primary' ? undefined : (command, args) => send([command, ...args]),

@@ -1,5 +1,5 @@
-import { anyNode, type Driver, type Link, type LinkEvents, prefixText } from '../driver.ts';
-import { slotOf } from '../slots.ts';
+import { anyNode, type Driver, emptyWrite, type Link, type LinkEvents, prefixText } from '../driver.ts';
+import { isSplitSlot, slotOf } from '../slots.ts';
 
 /** ioredis or its fork iovalkey: one node, Sentinel or Cluster. */
 export interface IoClient {
@@ -50,9 +50,10 @@ export function isIoClient(client: Partial<IoClient>): client is IoClient {
 
 export function ioDriver(client: IoClient): Driver {
   const caller = client.isCluster && client.options.enableAutoPipelining ? unpipelined(client) : client;
-  const callerFor = (args: readonly string[], steer: string | undefined): Caller => {
+  const callerFor = (keys: readonly string[], args: readonly string[], steer: string | undefined): Caller => {
     if (steer !== undefined) return unpipelined(client, slotOf(steer));
-    if (client.isCluster || !isLarge(args)) return caller;
+    if (client.isCluster) return keys.length > 1 ? failingOnSplitSlot(client) : caller;
+    if (!isLarge(args)) return caller;
     return resendingOnce(client, 'a large request, which may exceed client-query-buffer-limit');
   };
   return {
@@ -62,8 +63,14 @@ export function ioDriver(client: IoClient): Driver {
     isClosed: () =>
       client.status === 'end' || (client.manuallyClosing === true && !LIVE_STATUSES.includes(client.status)),
     evaluate(command, script, keys, args, steer) {
-      return callerFor(args, steer).call(command, [script, String(keys.length)].concat(keys, args));
+      return callerFor(keys, args, steer).call(command, [script, String(keys.length)].concat(keys, args));
     },
+    seekPrimary: client.isCluster
+      ? (key) => {
+          const [command, ...args] = emptyWrite(key);
+          return caller.call(command, args);
+        }
+      : undefined,
     getAll: client.isCluster ? undefined : (keys) => client.call('mget', [...keys]),
     sendToPrimary: client.isCluster
       ? undefined
@@ -82,7 +89,18 @@ function isLarge(args: readonly string[]): boolean {
  * it the node is that of the command's `slot`, which is worked out from its keys unless it is given.
  */
 function unpipelined(client: IoClient, slot?: number): Caller {
-  return adjusting(client, (command) => Object.assign(command, { slot }));
+  return adjusting(client, (command) => client.sendCommand(Object.assign(command, { slot })));
+}
+
+/** The client would ask again for longer than our deadline, though the keys can be reached one by one at once. */
+function failingOnSplitSlot(client: IoClient): Caller {
+  return adjusting(client, (command) => {
+    const fail = command.reject;
+    const reply = client.sendCommand(command);
+    const retry = command.reject;
+    command.reject = (error) => (isSplitSlot(error) ? fail : retry).call(command, error);
+    return reply;
+  });
 }
 
 /**
@@ -98,17 +116,15 @@ function resendingOnce(client: IoClient, what: string): Caller {
       command.reject(new Error(`the connection was closed twice during ${what}.`));
       return PING;
     };
+    return client.sendCommand(command);
   });
 }
 
-/** The client's `call` without auto-pipelining, with a look at each command before it is sent. */
-function adjusting(client: IoClient, adjust: (command: IoCommand) => void): Caller {
+/** The client's `call` without auto-pipelining, and with our own way of sending each command that it makes. */
+function adjusting(client: IoClient, sendCommand: IoClient['sendCommand']): Caller {
   const view = {
     options: { ...client.options, enableAutoPipelining: false },
-    sendCommand(command: IoCommand): unknown {
-      adjust(command);
-      return client.sendCommand(command);
-    },
+    sendCommand,
     call: client.call,
   };
   return view;

@@ -1,5 +1,5 @@
 import { Deferred } from '../../../common/deferred.ts';
-import { anyNode, type Driver, type Link, type LinkEvents, prefixText } from '../driver.ts';
+import { anyNode, type Driver, emptyWrite, type Link, type LinkEvents, prefixText } from '../driver.ts';
 
 interface CredentialsProvider {
   readonly type: string;
@@ -68,6 +68,7 @@ export function nodeRedisDriver(client: NodeRedisClient): Driver {
       const keys = prefixed(names);
       return send([command, script, String(keys.length)].concat(keys, args), keys[0] ?? steer);
     },
+    seekPrimary: isCluster ? (name) => send(emptyWrite(keyPrefix + name), keyPrefix + name) : undefined,
     getAll: isCluster ? undefined : (names) => send(['MGET', ...prefixed(names)]),
     sendToPrimary: isCluster ? undefined : (command, args) => send([command, ...args]),
     createLink: (events) => createLink(client, events),
