@@ -61,8 +61,12 @@ export class Locks {
    * Waits for the lock, in arrival order as far as can be told. Rejects with a `LockBusyError` after
    * `waitMs`, and with a `CycleError` inside a callback that holds the same lock.
    */
-  async acquire(name: string, options?: AcquireOptions): Promise<Lease> {
-    return await this.#contender.acquire(this.#waitingRequest(name, options, ACQUIRE_OPTIONS));
+  acquire(name: string, options?: AcquireOptions): Promise<Lease> {
+    try {
+      return this.#contender.acquire(this.#waitingRequest(name, options, ACQUIRE_OPTIONS));
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
   /**
@@ -126,7 +130,7 @@ export class Locks {
     this.#request(name, undefined, TRY_OPTIONS);
     const view = await this.#keeper.table.read(name);
     const { record, now } = view;
-    if (!record || record.state === 'free' || this.#keeper.table.blockedMs(view) <= 0) return undefined;
+    if (!record || record.state === 'free' || this.#keeper.table.blockedMs(name, view) <= 0) return undefined;
     const remainingMs = Math.max(0, Math.min(Math.floor(record.endsAt - now), record.leaseMs));
     return { owner: record.owner, fence: record.fence, remainingMs };
   }

@@ -1,12 +1,14 @@
 import { LRUCache } from 'lru-cache';
 import { processWide } from '../common/process-wide.ts';
-import { randomToken } from '../common/token.ts';
 import { StoreError } from '../errors.ts';
+import { type Batch, type Reply, replyOf, seenIn } from '../store/batch.ts';
 import { ABSENT, type Seen } from '../store/contract.ts';
+import { Bids } from './bids.ts';
 import type { Context } from './context.ts';
 import { Queue } from './queue.ts';
 import { FRESH_MS } from './queue-rules.ts';
 import { decodeLock, type LockRecord, landed, NOBODY, unreadable } from './record.ts';
+import { rememberLast } from './remember-last.ts';
 import * as rules from './rules.ts';
 
 const REMEMBERED_LOCKS = 1024;
@@ -53,6 +55,18 @@ export class LockTable {
   readonly #context: Context;
   readonly #clock: rules.Clock;
   readonly #isLocal: boolean;
+  readonly #bids: Bids;
+  // The locks of one batch have the same records, so each step is worked out once for all of them.
+  readonly #granted = rememberLast((previous: LockRecord | undefined, inherited: boolean, bid: rules.Bid) =>
+    rules.granted(previous, inherited, bid, this.#clock),
+  );
+  readonly #landed = rememberLast(landed);
+  readonly #released = rememberLast(rules.released);
+  readonly #draftOf = rememberLast(rules.draftOf);
+  readonly #viewAfterRelease = rememberLast((held: LockRecord, { stamp, now }: Seen): View => {
+    const since = this.#context.settings.runtime.monotonic();
+    return { record: rules.released(held, undefined), stamp, inherited: false, now, since };
+  });
   readonly #views = new LRUCache<string, View>({ max: REMEMBERED_LOCKS });
   /** Grants of this instance that nobody uses, but that a failed request may have left in the store. */
   readonly #orphans = new LRUCache<string, true>({ max: REMEMBERED_LOCKS });
@@ -61,6 +75,7 @@ export class LockTable {
     this.#context = context;
     this.#clock = context.settings.store.clock;
     this.#isLocal = context.settings.store.local === true;
+    this.#bids = new Bids(context.settings.owner);
   }
 
   /** Whoever watches a record passes its last view, since other locks may push that out of `#views`. */
@@ -69,8 +84,8 @@ export class LockTable {
   }
 
   /** How long until the bearer of `ticket` may take the lock, if its record stays as it is. */
-  blockedMs({ record, now, since }: View, ticket?: string): number {
-    if (!record || this.#orphans.has(record.token)) return 0;
+  blockedMs(name: string, { record, now, since }: View, ticket?: string): number {
+    if (!record || (this.#orphans.size > 0 && this.#orphans.has(grantId(name, record.token)))) return 0;
     const watchedMs = this.#context.settings.runtime.monotonic() - since;
     return rules.blockedMs(record, { now, watchedMs, clock: this.#clock }, ticket);
   }
@@ -84,38 +99,40 @@ export class LockTable {
 
   /** Takes the lock if the rules allow it now. Else gives what stands in the way. */
   async take(name: string, leaseMs: number, from?: View, ticket?: string): Promise<Grant | View> {
-    const { runtime, owner } = this.#context.settings;
+    const { runtime } = this.#context.settings;
     const recordName = this.#context.recordName('lock', name);
-    if (from && this.blockedMs(from, ticket) > 0) return from;
+    if (from && this.blockedMs(name, from, ticket) > 0) return from;
     let view = from ?? this.#guess(name);
     for (let attempt = 1; ; attempt++) {
-      const token = randomToken();
       const fenceFloor = this.#isLocal ? highestLocalFence.granted : 0;
-      const bid = { token, leaseMs, owner, queued: ticket !== undefined, fenceFloor };
-      const draft = rules.granted(view.record, view.inherited, bid, this.#clock);
+      const bid = this.#bids.for(name, leaseMs, ticket !== undefined, fenceFloor);
+      const { token } = bid;
+      const draft = this.#granted(view.record, view.inherited, bid);
       const sentAt = runtime.monotonic();
       const sentAtWall = runtime.wall();
       let seen: Seen;
       try {
-        seen = await this.#swap(recordName, view.stamp, draft);
+        const batch = this.#queue(recordName, view.stamp, draft);
+        const { slot } = batch;
+        seen = seenIn((await batch.replies)[slot] as Reply);
       } catch (error) {
-        this.#orphans.set(token, true);
+        this.#orphans.set(grantId(name, token), true);
         throw error;
       }
       if (!seen.wrote) view = this.#view(name, seen);
-      const record = seen.wrote ? landed(draft, seen.writtenAt) : view.record;
+      const record = seen.wrote ? this.#landed(draft, seen.writtenAt) : view.record;
       if (record?.token === token) {
         if (this.#isLocal) {
           highestLocalFence.granted = Math.max(highestLocalFence.granted, record.fence);
           // While this bid was queued, another may have been granted and released, and left no record.
           if (view.stamp === ABSENT && record.fence <= highestLocalFence.released) {
-            this.#orphans.set(token, true);
+            this.#orphans.set(grantId(name, token), true);
             return this.take(name, leaseMs, this.#view(name, seen), ticket);
           }
         }
         return { name, recordName, record, ticket, stamp: seen.stamp, sentAt, sentAtWall };
       }
-      if (attempt === BIDS || this.blockedMs(view, ticket) > 0) return view;
+      if (attempt === BIDS || this.blockedMs(name, view, ticket) > 0) return view;
     }
   }
 
@@ -150,9 +167,13 @@ export class LockTable {
     let { record, stamp } = grant;
     try {
       for (let attempt = 1; attempt <= HOLDER_ATTEMPTS; attempt++) {
-        const seen = await (record.state === 'wanted'
-          ? this.#handOver(grant.name, record, stamp, grant.ticket)
-          : this.#free(grant.recordName, stamp, rules.released(record, undefined)));
+        let seen: Seen;
+        if (record.state === 'wanted') seen = await this.#handOver(grant.name, record, stamp, grant.ticket);
+        else {
+          const batch = this.#queue(grant.recordName, stamp, this.#released(record, undefined));
+          const { slot } = batch;
+          seen = seenIn((await batch.replies)[slot] as Reply);
+        }
         if (seen.wrote) {
           if (record.state === 'held') this.#rememberFree(grant.name, record, seen);
           return true;
@@ -164,7 +185,7 @@ export class LockTable {
       }
       throw contended(grant.name);
     } catch (error) {
-      this.#orphans.set(record.token, true);
+      this.#orphans.set(grantId(grant.name, record.token), true);
       throw error;
     }
   }
@@ -186,7 +207,7 @@ export class LockTable {
     const isOther = (entry: rules.Successor): boolean => entry.ticket !== ticket;
     const first = async (): Promise<rules.Successor | undefined> => (await queue.read()).find(isOther);
     const successor = queue.entries.find(isOther) ?? (await first());
-    const seen = await this.#free(context.recordName('lock', name), stamp, rules.released(record, successor));
+    const seen = await this.#swap(context.recordName('lock', name), stamp, rules.released(record, successor));
     if (!seen.wrote) return seen;
     if (this.#isLocal) noteLocalRelease(record);
     this.#view(name, seen);
@@ -197,33 +218,30 @@ export class LockTable {
     return seen;
   }
 
-  #free(recordName: string, stamp: string, record: LockRecord): Promise<Seen> {
-    return this.#swap(recordName, stamp, this.#isLocal && record.token === NOBODY ? undefined : record);
+  #swap(name: string, expected: string, record: LockRecord): Promise<Seen> {
+    return replyOf(this.#queue(name, expected, record));
   }
 
-  #swap(name: string, expected: string, record: LockRecord | undefined): Promise<Seen> {
-    return this.#context.gateway.swap({
-      name,
-      expected,
-      draft: record && rules.draftOf(record, this.#clock),
-    });
+  /** The usual grant and release await the batch itself, which spares each a promise. */
+  #queue(name: string, expected: string, record: LockRecord): Batch {
+    const isKept = !this.#isLocal || record.token !== NOBODY;
+    const draft = isKept ? this.#draftOf(record, this.#clock) : undefined;
+    return this.#context.gateway.queueSwap({ name, expected, draft });
   }
 
   /** A swap on a wrong guess costs what a read would, and tells as much. */
   #guess(name: string): View {
     const view = this.#views.get(name);
-    if (!view || this.blockedMs(view) > 0) return NOTHING;
+    if (!view || this.blockedMs(name, view) > 0) return NOTHING;
     const ageMs = this.#context.settings.runtime.monotonic() - view.since;
     return this.#clock === 'store' && ageMs > rules.RETENTION_MS ? NOTHING : view;
   }
 
-  #rememberFree(name: string, held: LockRecord, { stamp, now }: Seen): void {
+  #rememberFree(name: string, held: LockRecord, seen: Seen): void {
     if (this.#isLocal) {
       noteLocalRelease(held);
-      return void this.#views.delete(name);
-    }
-    const since = this.#context.settings.runtime.monotonic();
-    this.#views.set(name, { record: rules.released(held, undefined), stamp, inherited: false, now, since });
+      this.#views.delete(name);
+    } else this.#views.set(name, this.#viewAfterRelease(held, seen));
   }
 
   #view(name: string, { data, stamp, inherited, now, writtenAt }: Seen, last?: View): View {
@@ -235,6 +253,10 @@ export class LockTable {
     this.#views.set(name, view);
     return view;
   }
+}
+
+function grantId(name: string, token: string): string {
+  return `${token} ${name}`;
 }
 
 function noteLocalRelease({ fence }: LockRecord): void {

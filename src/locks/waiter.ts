@@ -52,7 +52,7 @@ export class Waiter {
         // Either reply shows a release that came before the holder could have found us in the queue.
         if (view.record?.state === 'held') view = await table.markWanted(name, view);
         else if (hasJoined) view = await table.read(name, view);
-        const blockedMs = table.blockedMs(view, ticket);
+        const blockedMs = table.blockedMs(name, view, ticket);
         if (blockedMs > 0) {
           await this.#sleep(watch, Math.min(blockedMs, this.#pollMs(queue), waitMs - this.#waitedMs()));
           [view] = await Promise.all([table.read(name, view), queue.read()]);
@@ -92,8 +92,8 @@ export class Waiter {
     const watch = this.#context.wakeups.watch(this.#ticket);
     try {
       let view = first;
-      while (view.stamp === first.stamp && this.#table.blockedMs(view) > 0) {
-        await this.#sleep(watch, Math.min(this.#context.settings.pollMs, this.#table.blockedMs(view)));
+      while (view.stamp === first.stamp && this.#table.blockedMs(name, view) > 0) {
+        await this.#sleep(watch, Math.min(this.#context.settings.pollMs, this.#table.blockedMs(name, view)));
         view = await this.#table.read(name, view);
       }
       return await this.#table.take(name, leaseMs, view);

@@ -52,9 +52,9 @@ testMutations([
     'attempts share a token',
     withClock,
     'one holder',
-    'table',
-    'token = randomToken()',
-    "token = 'same'",
+    'bids',
+    'token: randomToken()',
+    "token: 'same'",
   ),
   removing(
     'any grant passes for its own',

@@ -79,8 +79,9 @@ export class Reading {
   }
 
   written(draft: Draft): Seen {
-    if (this.#lastWritten && draft.guarded === this.#lastGuarded)
-      return { ...this.#lastWritten, data: draft.data };
+    const last = this.#lastWritten;
+    if (last && draft.guarded === this.#lastGuarded)
+      return draft.data === last.data ? last : { ...last, data: draft.data };
     this.#lastGuarded = draft.guarded;
     this.#lastWritten = this.#see(envelopeStart(draft, this.#token as string) + this.#origin, draft.data);
     return this.#lastWritten;

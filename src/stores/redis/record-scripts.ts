@@ -140,9 +140,11 @@ local function matches(head, expected, writes)
   return expected == stamp and #head > ${ENVELOPE_LENGTH}
 end
 
+local lastEnvelope, lastData, record
 local function write(key, envelope, data, padded, ttl)
-  if not padded then return set(key, envelope .. data, ttl) end
-  return set(key, data, ttl) and redis.call('SETRANGE', key, '0', envelope)
+  if padded then return set(key, data, ttl) and redis.call('SETRANGE', key, '0', envelope) end
+  if data ~= lastData or envelope ~= lastEnvelope then lastEnvelope, lastData, record = envelope, data, envelope .. data end
+  return set(key, record, ttl)
 end
 
 local reply, deletes, crowdedOut, at = { '' }, {}, {}, 3
