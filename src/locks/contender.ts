@@ -9,7 +9,7 @@ import type { Keeper } from './keeper.ts';
 import type { HeldLease } from './lease.ts';
 import { FRESH_MS } from './queue-rules.ts';
 import { type LockRequest, throwIfCancelled } from './request.ts';
-import { checkNotHeldByAlias } from './running.ts';
+import { checkNotHeldByAlias, holdsNamesake } from './running.ts';
 import { isGrant, type View } from './table.ts';
 import { Turns } from './turns.ts';
 import { type Arrival, Waiter } from './waiter.ts';
@@ -48,11 +48,7 @@ export class Contender {
   async #tryAcquire(request: LockRequest): Promise<HeldLease | undefined> {
     throwIfCancelled(this.#context, request);
     if (this.#keeper.leaseOn(request.name)?.remainingMs) return undefined;
-    const result = await this.#cancellable(
-      this.#contend({ ...request, waitMs: 0 }, PASSING_BY),
-      request.signal,
-    );
-    return 'stamp' in result ? undefined : result;
+    return await this.#cancellable(this.#contend({ ...request, waitMs: 0 }, PASSING_BY), request.signal);
   }
 
   /** Resolves once no call is talking to the store. */
@@ -62,51 +58,66 @@ export class Contender {
     await this.#idle.promise;
   }
 
-  async #acquire(request: LockRequest): Promise<HeldLease> {
+  #acquire(request: LockRequest): Promise<HeldLease> {
+    const { name } = request;
+    const { settings } = this.#context;
+    const startedAt = settings.runtime.monotonic();
+    const isAlone = !holdsNamesake(settings, name) && !this.#keeper.leaseOn(name) && this.#turns.take(name);
+    const contending = isAlone
+      ? this.#contend(request, { startedAt, linedUpMs: 0 })
+      : this.#lineUp(request, startedAt);
+    return contending as Promise<HeldLease>;
+  }
+
+  /** Waits for this instance's other callers of the lock, then contends. */
+  async #lineUp(request: LockRequest, startedAt: number): Promise<HeldLease | undefined> {
     const { name, waitMs, signal } = request;
-    const { runtime } = this.#context.settings;
-    const startedAt = runtime.monotonic();
+    const { settings } = this.#context;
     throwIfCancelled(this.#context, request);
-    const checking = checkNotHeldByAlias(this.#context.settings, this.#keeper.table, name);
-    if (checking) await checking.then(() => throwIfCancelled(this.#context, request));
+    if (holdsNamesake(settings, name)) {
+      await checkNotHeldByAlias(settings, this.#keeper.table, name);
+      throwIfCancelled(this.#context, request);
+    }
     const isFirst = this.#turns.take(name);
     if (!isFirst && !(await this.#turns.wait(name, waitMs, signal))) {
       throwIfCancelled(this.#context, request);
       throw this.#busy(request, undefined);
     }
-    try {
-      const linedUpMs = isFirst ? 0 : runtime.monotonic() - startedAt;
-      const own = this.#keeper.leaseOn(name);
-      if (own && waitMs > 0) await own.freedWithin(OWN_HOLDER_WAIT_MS);
-      const result = await this.#contend(request, { startedAt, linedUpMs });
-      if ('stamp' in result) throw this.#busy(request, result);
-      return result;
-    } finally {
-      this.#turns.pass(name);
-    }
+    const linedUpMs = isFirst ? 0 : settings.runtime.monotonic() - startedAt;
+    const own = this.#keeper.leaseOn(name);
+    if (own && waitMs > 0) await own.freedWithin(OWN_HOLDER_WAIT_MS);
+    return await this.#contend(request, { startedAt, linedUpMs });
   }
 
-  /** Gives a valid lease, or what stood in the way. */
-  async #contend(request: LockRequest, arrival: Arrival): Promise<HeldLease | View> {
+  /**
+   * Gives a valid lease. If the lock stays taken, a passer-by gets `undefined`, and any other call rejects.
+   * Those others have the lock's turn, which ends here.
+   */
+  async #contend(request: LockRequest, arrival: Arrival): Promise<HeldLease | undefined> {
     const context = this.#context;
     const { table } = this.#keeper;
-    throwIfCancelled(context, request);
     this.#calls++;
     try {
       for (let attempt = 1; ; attempt++) {
+        throwIfCancelled(context, request);
         const known = request.waitMs > FRESH_MS ? table.justReserved(request.name) : undefined;
         let result = await table.take(request.name, request.leaseMs, known);
         if (!isGrant(result)) result = await new Waiter(context, table, request, arrival).wait(result);
-        if (!isGrant(result)) return result;
+        if (!isGrant(result)) {
+          if (arrival === PASSING_BY) return undefined;
+          throw this.#busy(request, result);
+        }
         const lease = this.#keeper.adopt(result);
         if (!lease.loss && !request.signal?.aborted && !context.closed) return lease;
         await lease.release();
+        if (attempt < MAX_LATE_GRANTS) continue;
         throwIfCancelled(context, request);
-        if (attempt === MAX_LATE_GRANTS) throw lease.loss;
+        throw lease.loss;
       }
     } catch (error) {
       throw aboutKey(error, request.name);
     } finally {
+      if (arrival !== PASSING_BY) this.#turns.pass(request.name);
       if (--this.#calls === 0) this.#idle?.resolve();
     }
   }

@@ -43,20 +43,19 @@ export function checkNotHeld(settings: LockSettings, name: string): void {
     if (frame.settings.store === settings.store) throw cycle(name);
 }
 
-/**
- * The same for work that holds the lock through another store object. Only the record can tell whether the
- * two lead to one place. Gives no promise if there is no such work, which spares the usual call a wait.
- */
-export function checkNotHeldByAlias(
+export function holdsNamesake(settings: LockSettings, name: string): boolean {
+  return namesakes(settings, name).length > 0;
+}
+
+/** As `checkNotHeld`, for a lock held through another store object. Only the record shows that the two are one. */
+export async function checkNotHeldByAlias(
   settings: LockSettings,
   table: LockTable,
   name: string,
-): Promise<void> | undefined {
+): Promise<void> {
   const frames = namesakes(settings, name);
-  if (frames.length === 0) return undefined;
-  return table.read(name).then(({ record }) => {
-    if (record && frames.some(({ lease }) => lease.token === record.token)) throw cycle(name);
-  });
+  const { record } = await table.read(name);
+  if (record && frames.some(({ lease }) => lease.token === record.token)) throw cycle(name);
 }
 
 /** Runs `work` and releases the lease. Rejects with the work's own error, else if the lease was lost. */

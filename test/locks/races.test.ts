@@ -22,6 +22,29 @@ function setUp(options = {}) {
   return { way, a, b, ahead: clocks.ahead, holdNextReply, queued };
 }
 
+describe('locks that are taken together', () => {
+  test('are sent as one record, yet each has one winner', async () => {
+    const { a, way } = setUp();
+    const sent = [];
+    way.onSwap = (send, swaps) => {
+      sent.push(new Set(swaps.map(({ draft }) => draft.data)).size);
+      return send();
+    };
+    const leases = await Promise.all(['x', 'y', 'z', 'x', 'y'].map((name) => a.tryAcquire(name)));
+    expect(leases.map((lease) => lease?.name)).toEqual(['x', 'y', 'z', undefined, undefined]);
+    expect(sent[0]).toBe(1);
+  });
+
+  test('stay held when the grant of one of them fails', async () => {
+    const { a, way } = setUp();
+    way.nextSwap(async (send) => [(await send())[0], new Error('down')]);
+    const [held, failed] = await Promise.allSettled([a.acquire('x'), a.acquire('y')]);
+    expect([held.status, failed.status]).toEqual(['fulfilled', 'rejected']);
+    await expect(a.acquire('x', { waitMs: 0 })).rejects.toMatchObject({ code: 'LOCK_BUSY' });
+    expect(await a.tryAcquire('y')).toMatchObject({ name: 'y' });
+  });
+});
+
 describe('a lease', () => {
   test.each(['monotonic', 'wall'])('ends by the %s clock before any timer fires', async (clock) => {
     const { a, ahead } = setUp();

@@ -56,6 +56,7 @@ testMutations([
     'token: randomToken()',
     "token: 'same'",
   ),
+  removing('one lock gets a token twice', withClock, 'one holder', 'bids', 'this.#names.has(name)', 'false'),
   removing(
     'any grant passes for its own',
     withClock,
