@@ -1,15 +1,8 @@
 import { type Draft, UNGUARDED } from '../store/contract.ts';
 import type { Gateway } from '../store/gateway.ts';
 import { namespace } from '../store/names.ts';
-import type { Entries } from './entries.ts';
-import { decodeEntry } from './entry/format.ts';
+import type { LoaderCall } from './loading/loader-call.ts';
 import type { Settings } from './settings.ts';
-
-/** No user's key is empty. A `clear` holds a write lease on this one while it scans. */
-export const CLEARING_KEY = '';
-
-/** Why a read goes straight to its loader, if it does. */
-export type Bypass = 'uncached' | 'unavailable' | undefined;
 
 /** Renewed once half of its time has passed, so it outlasts any invalidation that has to find it. */
 const NOTE: Draft = { data: '1', ttlMs: 3_600_000 };
@@ -19,27 +12,25 @@ const NOTE: Draft = { data: '1', ttlMs: 3_600_000 };
  * a key that has been dropped could be built anew from one that is yet to go.
  */
 export class Nesting {
+  /** Holds a record while a `clear` scans. */
+  readonly clearingName: string;
   readonly #settings: Settings;
   readonly #gateway: Gateway;
-  readonly #clearingName: string;
   readonly #noteName: string;
+  readonly #begun = new WeakMap<LoaderCall, Promise<void>>();
 
-  constructor(settings: Settings, gateway: Gateway, entries: Entries) {
+  constructor(settings: Settings, gateway: Gateway) {
     this.#settings = settings;
     this.#gateway = gateway;
-    this.#clearingName = entries.nameOf(CLEARING_KEY);
+    this.clearingName = `${namespace(settings.prefix, 'g')}clearing`;
     this.#noteName = `${namespace(settings.prefix, 'g')}nested`;
   }
 
-  /** Comes before a loader's first such read. Only a load with a lease can leave an old value behind. */
-  async begin(leased: boolean): Promise<Bypass> {
-    try {
-      const [clearing] = await Promise.all([this.#gateway.read(this.#clearingName), leased && this.#note()]);
-      return decodeEntry(clearing)?.writers ? 'uncached' : undefined;
-    } catch (error) {
-      this.#settings.reporter.report(error);
-      return 'unavailable';
-    }
+  /** Comes before each such read of `call`. Only a load with a lease can leave an old value behind. */
+  prepare(call: LoaderCall): Promise<void> | undefined {
+    if (!this.#begun.has(call) && call.loads.some((load) => load.lease))
+      this.#begun.set(call, this.#begin(call));
+    return this.#begun.get(call);
   }
 
   /** Whether any process may lately have begun such a read. */
@@ -52,7 +43,20 @@ export class Nesting {
     }
   }
 
+  /** One look will do: a `clear` that starts later finds the call's leases. */
+  async #begin(call: LoaderCall): Promise<void> {
+    try {
+      const [clearing] = await Promise.all([this.#gateway.read(this.clearingName), this.#note()]);
+      if (clearing.data === undefined) return;
+    } catch (error) {
+      this.#settings.reporter.report(error);
+    }
+    for (const load of call.loads) load.doubtful = true;
+  }
+
   async #note(): Promise<void> {
+    // A repeated invalidation would end a hot key's one lease, and keep its readers waiting for the next.
+    if (this.#settings.minLoadIntervalMs > 0) return;
     const name = this.#noteName;
     const { data, now, writtenAt } = await this.#gateway.read(name);
     if (data === undefined || now - writtenAt > NOTE.ttlMs / 2)

@@ -42,7 +42,6 @@ export function assembleParts(settings: Settings): Parts {
   const gateway = new Gateway({ ...settings, group: memory ? undefined : group });
   const wakeups = new Wakeups(gateway, `${namespace(prefix, 'g')}wake`, reporter);
   const tier = memory?.maxEntries ? new MemoryTier(gateway, group, memory, reporter) : undefined;
-  const entries = new Entries(settings, gateway, wakeups);
   const sources = {
     memory: 0,
     hit: 0,
@@ -60,10 +59,10 @@ export function assembleParts(settings: Settings): Parts {
     gateway,
     wakeups,
     codec: new Codec(settings.types),
-    entries,
+    entries: new Entries(settings, gateway, wakeups),
     tags: new Tags(settings, gateway),
     groupChanges: new GroupChanges(settings, gateway),
-    nesting: new Nesting(settings, gateway, entries),
+    nesting: new Nesting(settings, gateway),
     tier,
     announcer: new Announcer({ gateway, group, reporter, tier, usesMemory: memory !== undefined }),
     counters: { sources, loads: 0, loadsSaved: 0, refusedFills: 0 },

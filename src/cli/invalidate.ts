@@ -59,7 +59,7 @@ Examples:
           // An absorbed failure only makes the wait longer.
           onError: () => {},
         });
-        const attempts = [cache.invalidate(keys), ...tags.map((tag) => cache.invalidateTags(tag))];
+        const attempts = [cache.invalidate(keys), cache.invalidateTags(tags)];
         // One failure must not end the process before the memory tiers have heard of the rest.
         await Promise.allSettled(attempts);
         await Promise.all(attempts);

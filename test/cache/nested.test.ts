@@ -50,96 +50,6 @@ describeStores(
   ({ hasBus }) => hasBus,
 );
 
-describeStores(
-  'a value that is built while a clear is half way',
-  (context) => {
-    /** The store's first scan gives the page, and the price only once `halfWay` opens. */
-    async function halfCleared(around = (_, __, send) => send()) {
-      const prefix = uniquePrefix();
-      const halfWay = gate();
-      let scans = 0;
-      const pageFirst = intercepted(await context.open(), async (method, args, send) => {
-        if (method !== 'scan') return around(method, args, send);
-        if (args[1] === undefined) return { names: [`${args[0]}page`], cursor: String(++scans) };
-        await halfWay.wait();
-        return { names: [`${args[0]}price`], cursor: undefined };
-      });
-      const reader = cacheOn(await context.open(), { prefix });
-      await reader.get('page', () => reader.get('price', () => 500));
-      const cleared = cacheOn(pageFirst, { prefix }).clear();
-      await halfWay.reached;
-      const finish = () => {
-        halfWay.open();
-        return cleared;
-      };
-      return { reader, finish, scans: () => scans };
-    }
-
-    test.each([
-      ['get', (cache) => cache.get('price', () => 450)],
-      ['getMany', async (cache) => (await cache.getMany(['price'], () => new Map([['price', 450]])))[0]],
-      ['another key', (cache) => cache.get('part', () => cache.get('price', () => 450))],
-    ])('by %s uses nothing that is yet to go', async (_, readPrice) => {
-      const { reader, finish, scans } = await halfCleared();
-      await reader.get('page', () => readPrice(reader));
-      await finish();
-      expect(await reader.get('page', never)).toBe(450);
-      expect(scans()).toBe(1);
-      const price = () => reader.read('price', () => 450);
-      expect(await reader.get('later', price)).toMatchObject({ source: 'filled' });
-    });
-
-    test('goes in a second scan, if the store refused the lease of the first', async () => {
-      let swaps = 0;
-      const { reader, finish } = await halfCleared((method, _, send) =>
-        method === 'swap' && ++swaps === 1 ? [new Error('full')] : send(),
-      );
-      expect(await reader.get('page', () => reader.get('price', never))).toBe(500);
-      await finish();
-      expect(await reader.get('page', () => reader.get('price', () => 450))).toBe(450);
-    });
-  },
-  ({ hasScan }) => hasScan,
-);
-
-describeStores('a list whose outer keys always land first', (context) => {
-  const chain = ['price', 'part', 'page'];
-  const build = (cache, price, level = 2) =>
-    cache.get(chain[level], () => (level === 0 ? price : build(cache, price, level - 1)), {
-      tags: chain[level],
-    });
-
-  test.each(['invalidate', 'invalidateTags'])('leaves no old page after %s', async (change) => {
-    const prefix = uniquePrefix();
-    const reader = cacheOn(await context.open(), { prefix });
-    const store = await context.open();
-    const outsideIn = intercepted(store, async (method, [swaps], send) => {
-      if (method !== 'swap') return send();
-      const results = [];
-      for (const swap of swaps.toReversed()) {
-        results.unshift(...(await store.swap([swap])));
-        await build(reader, 450);
-      }
-      return results;
-    });
-    await build(reader, 500);
-    await cacheOn(outsideIn, { prefix })[change](chain);
-    expect(await build(reader, 450)).toBe(450);
-  });
-});
-
-test('a list goes once where no loader reads its own prefix, and a single key always does', async () => {
-  const { store, counts } = counted(inProcess().store);
-  const cache = cacheOn(store);
-  await cache.invalidate(['price', 'page']);
-  expect(counts.swap).toBe(1);
-  await cache.get('page', () => cache.get('price', () => 500));
-  Object.assign(counts, { read: 0, swap: 0 });
-  await cache.invalidate(['price']);
-  await cache.invalidateTags(['product']);
-  expect(counts).toMatchObject({ read: 0, swap: 2 });
-});
-
 test("a loader still reads another prefix's keys from memory", async () => {
   const { store } = inProcess();
   const [flags, pages] = ['flags', 'pages'].map((prefix) => cacheOn(store, { prefix, ...memory }));
@@ -168,7 +78,7 @@ test('a loader waits where others get a stale copy, which it would cache anew', 
 describe("a value built from a lagging replica's row", () => {
   const versioned = { versionOf: (row) => row.v };
   async function sourceOfPage(prices, v, options = {}) {
-    const pages = cacheOn(inProcess().store);
+    const pages = cacheOn(inProcess().store, { prefix: 'pages' });
     const part = () => pages.get('part', () => prices.get('price', () => ({ v }), options));
     return (await pages.read('page', part)).source;
   }

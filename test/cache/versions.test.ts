@@ -86,8 +86,7 @@ describe('clear', () => {
       await cache.clear();
       await pass(10_000);
     }
-    // All that stays is the record on which a clear takes its lease.
-    expect((await store.scan('p:c#', undefined)).names).toEqual(['p:c#']);
+    expect((await store.scan('p:c#', undefined)).names).toEqual([]);
   });
 
   /** A set of version 1 that has looked at the key, and whose swap is still on its way. */

@@ -394,13 +394,13 @@ describe('the memory tier', () => {
     ]),
     without("a loader's look for a clear", STALE_READ, composedRun('clear'), [
       'cache/nesting.ts',
-      'decodeEntry(clearing)?.writers',
-      'false',
+      'clearing.data === undefined',
+      'true',
     ]),
     without("a list's second pass", STALE_READ, composedRun('list'), [
       'cache/nesting.ts',
-      'leased && this.#note()',
-      'false',
+      'this.#settings.minLoadIntervalMs > 0',
+      'true',
     ]),
     without('freezing', 'same value', busy(['invalidate'], memory), [
       'memory-tier/freeze.ts',

@@ -1,40 +1,40 @@
-import { UnsupportedError } from '../../errors.ts';
+import { LeaseLostError, UnsupportedError } from '../../errors.ts';
 import { EVERYTHING } from '../../memory-tier/messages.ts';
 import type { ScanPage, Seen } from '../../store/contract.ts';
 import { UNSEEN } from '../entries.ts';
 import { clear } from '../entry/change-rules.ts';
-import { CLEARING_KEY } from '../nesting.ts';
 import type { Parts } from '../parts.ts';
+import { ClearLease } from './clear-lease.ts';
 import { attemptEach, hasLanded } from './landing.ts';
 import type { Owed } from './owed.ts';
-import { WriteLeases } from './write-leases.ts';
 
 /** The page may belong to a shard that is gone for good. */
 const STUCK_PAGE_MS = 5000;
+const UNGUARDED_CLEAR =
+  'The store refused or lost the lease of clear() twice. A value that was built from other keys meanwhile may be old.';
 
 /** Invalidates the whole prefix: page by page in the store, then in every memory tier. */
 export class Clearer {
   readonly #parts: Parts;
   readonly #owed: Owed;
-  readonly #leases: WriteLeases;
   /** Where the last clear failed, and until when that page is worth waiting for. */
   #stuck: { readonly cursor: string | undefined; readonly until: number } | undefined;
 
   constructor(parts: Parts, owed: Owed) {
     this.#parts = parts;
     this.#owed = owed;
-    this.#leases = new WriteLeases(parts, owed);
   }
 
   async clear(): Promise<void> {
-    const { store } = this.#parts.settings;
+    const { store, reporter } = this.#parts.settings;
     if (!store.scan) {
       const advice = 'Give every entry one tag, and call invalidateTags with it.';
       throw new UnsupportedError(`clear() needs a scan, which the ${store.label} store lacks. ${advice}`);
     }
     const paid = this.#owed.paying('everything');
     // Without the lease, a value may have been built from one that the scan had yet to reach.
-    if (!(await this.#scanUnderLease())) await this.#scanUnderLease();
+    const wasGuarded = (await this.#scanUnderLease()) || (await this.#scanUnderLease());
+    if (!wasGuarded) reporter.report(new LeaseLostError(UNGUARDED_CLEAR));
     await this.#owed.announce(EVERYTHING).finally(paid);
   }
 
@@ -47,8 +47,16 @@ export class Clearer {
   }
 
   /** Whether the lease lasted. A full store refuses it, and must be cleared all the same. */
-  #scanUnderLease(): Promise<boolean> {
-    return this.#leases.tryToHold(CLEARING_KEY, () => this.#scan());
+  async #scanUnderLease(): Promise<boolean> {
+    const lease = new ClearLease(this.#parts.gateway, this.#parts.nesting.clearingName);
+    await lease.begin();
+    try {
+      await this.#scan();
+    } catch (error) {
+      await lease.end();
+      throw error;
+    }
+    return lease.end();
   }
 
   async #scan(): Promise<void> {
@@ -75,8 +83,7 @@ export class Clearer {
       entries.space,
       () => store.scan?.(entries.space, cursor) as Promise<ScanPage>,
     );
-    const names = page.names.filter((name) => name !== entries.nameOf(CLEARING_KEY));
-    for (const outcome of await attemptEach(names, drop, gateway.maxWritesInFlight))
+    for (const outcome of await attemptEach(page.names, drop, gateway.maxWritesInFlight))
       if (!hasLanded(outcome)) throw outcome;
     return page.cursor;
   }

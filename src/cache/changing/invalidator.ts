@@ -105,12 +105,11 @@ export class Invalidator {
 
   /** A list lands in any order. Each further pass removes one level of what was built from it half way. */
   async #inPasses(names: readonly string[], drop: (name: string) => Promise<Seen>): Promise<Result[]> {
-    const pass = (): Promise<Result[]> => attemptEach(names, drop, this.#sliceSize);
-    let outcomes = await pass();
-    const repeats = names.length > 1 && outcomes.every(hasLanded) && (await this.#parts.nesting.isInUse());
-    for (let level = 1; repeats && level < MAX_LEVELS && outcomes.every(hasLanded); level++)
-      outcomes = await pass();
-    return outcomes;
+    for (let pass = 1; ; pass++) {
+      const outcomes = await attemptEach(names, drop, this.#sliceSize);
+      if (names.length < 2 || pass === MAX_LEVELS || !outcomes.every(hasLanded)) return outcomes;
+      if (pass === 1 && !(await this.#parts.nesting.isInUse())) return outcomes;
+    }
   }
 
   #drop(key: string, given: Change, found: Seen = UNSEEN): Promise<Seen> {

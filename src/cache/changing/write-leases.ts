@@ -36,7 +36,7 @@ export class WriteLeases {
     proceed: boolean,
   ): Promise<T> {
     const { reporter } = this.#parts.settings;
-    const lease = this.#newLease(proceed);
+    const lease = new WriteLease(this.#parts, this.#owed, (key, rule) => this.#update(key, rule), proceed);
     let changing = false;
     try {
       await lease.add(keys);
@@ -53,22 +53,6 @@ export class WriteLeases {
         .end((failed) => changing && this.#owed.addKeys(failed, UNVERSIONED))
         .catch((error) => changing && reporter.report(error));
     }
-  }
-
-  /** Runs `work` even if the store refuses the lease. Resolves with whether the lease lasted throughout. */
-  async tryToHold(key: string, work: () => Promise<void>): Promise<boolean> {
-    const lease = this.#newLease(true);
-    try {
-      await lease.add([key]);
-      await work();
-      return await lease.hasLasted();
-    } finally {
-      await lease.end().catch((error) => this.#parts.settings.reporter.report(error));
-    }
-  }
-
-  #newLease(proceed: boolean): WriteLease {
-    return new WriteLease(this.#parts, this.#owed, (key, rule) => this.#update(key, rule), proceed);
   }
 
   #update(key: string, rule: Rule): Promise<Seen> {
@@ -108,8 +92,6 @@ class WriteLease {
   #renewal: Timer;
   #expiry: Timer;
   #ended = false;
-  /** No renewal has failed to find the lease in the store. */
-  #unbroken = true;
 
   constructor(
     parts: Parts,
@@ -150,12 +132,7 @@ class WriteLease {
     }
   }
 
-  async hasLasted(): Promise<boolean> {
-    await this.#renew();
-    return this.#unbroken;
-  }
-
-  end(owe?: (failed: readonly string[]) => void): Promise<void> {
+  end(owe: (failed: readonly string[]) => void): Promise<void> {
     const { settings } = this.#parts;
     this.#ended = true;
     this.#renewal.cancel();
@@ -219,7 +196,6 @@ class WriteLease {
     } catch (error) {
       settings.reporter.report(error);
     }
-    this.#unbroken &&= lapsed.size === 0;
     this.#renewal.cancel();
     if (!this.#ended) this.#renewal = this.#renewLater();
   }

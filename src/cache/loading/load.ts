@@ -8,7 +8,7 @@ export interface Loaded {
   readonly source: Extract<Source, 'filled' | 'lost' | 'uncached' | 'unavailable'>;
   /** When the cached value expires, on the monotonic clock. 0 if it was not cached. */
   readonly until: number;
-  /** It may be a lagging replica's, so what is built from it must not be cached either. */
+  /** It may be old, as a lagging replica's row is, so what is built from it must not be cached either. */
   readonly doubtful: boolean;
 }
 
@@ -25,7 +25,7 @@ export class Load {
   recentlyChanged = false;
   /** What the loader was last told of `recentlyChanged`, if it asked. */
   toldRecentlyChanged: boolean | undefined;
-  /** Its loader has read a doubtful value. */
+  /** Its loader may have read an old value, so no further reader may join it. */
   doubtful = false;
   /** The loader calls that joined it before it had a call of its own. */
   earlyJoiners: Set<LoaderCall> | undefined;

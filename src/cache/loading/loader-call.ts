@@ -1,7 +1,6 @@
 import { CallChain } from '../../common/call-chain.ts';
 import { observedLoader } from '../../diagnostics/cache.ts';
 import { loadChannel } from '../../diagnostics/channels.ts';
-import type { Bypass } from '../nesting.ts';
 import type { Counters } from '../parts.ts';
 import type { LoadContext } from '../types.ts';
 import type { Load } from './load.ts';
@@ -25,8 +24,6 @@ export class LoaderCall {
   loads: readonly Load[];
   /** The loads that reads inside this call are waiting for. */
   awaited: Set<Load> | undefined;
-  /** Decided once, for all its reads of its own prefix. */
-  bypass: Promise<Bypass> | undefined;
   #parent: LoaderCall | undefined;
   #abort: AbortController | undefined;
   #ticket: Ticket | undefined;

@@ -191,7 +191,7 @@ export class Pursuit {
   #joinable(lease: Lease): Load | undefined {
     const load = this.#reading.leased.find(this.#read.name, lease.id);
     const held = load?.lease;
-    if (!held?.isLive(this.#reading.settings.runtime.monotonic())) return undefined;
+    if (load?.doubtful || !held?.isLive(this.#reading.settings.runtime.monotonic())) return undefined;
     const covered = this.#read.options.tags.every(
       (tag) => held.firstTags.includes(tag) || hasTag(lease.tags, tag),
     );

@@ -16,7 +16,6 @@ import { LeasedLoads } from '../loading/leased-loads.ts';
 import { LoadLimit } from '../loading/load-limit.ts';
 import { type CallOwner, LoaderCall } from '../loading/loader-call.ts';
 import { UnleasedLoads } from '../loading/unleased-loads.ts';
-import type { Bypass } from '../nesting.ts';
 import type { Parts } from '../parts.ts';
 import type { BatchLoader, Loader } from '../types.ts';
 import { Answers, UNDECODABLE } from './answers.ts';
@@ -65,7 +64,7 @@ export class Reader {
     }
     const read = this.#begin(key, new SingleFetcher(this.#owner, loader), options, detailed);
     const preparing = this.#prepare(read);
-    const answer = preparing ? preparing.then((bypass) => this.#ask(read, bypass)) : this.#ask(read);
+    const answer = preparing ? preparing.then(() => this.#ask(read)) : this.#ask(read);
     return options.signal ? untilAborted(answer, [read], options.signal) : answer;
   }
 
@@ -100,7 +99,7 @@ export class Reader {
     };
     const preparing = this.#prepare(reads[0] as Read);
     const done = preparing
-      ? preparing.then((bypass) => this.#askAll(reads, fetcher, put, bypass))
+      ? preparing.then(() => this.#askAll(reads, fetcher, put))
       : this.#askAll(reads, fetcher, put);
     const answer = done.then(() => values);
     return signal ? untilAborted(answer, reads, signal) : answer;
@@ -156,19 +155,17 @@ export class Reader {
     return read;
   }
 
-  /** What must come before the store is asked, if anything. It may end in a reason not to ask. */
-  #prepare({ parent }: Read): Promise<Bypass> | undefined {
+  /** What must come before the store is asked, if anything. */
+  #prepare({ parent }: Read): Promise<unknown> | undefined {
     const { tier, life, nesting } = this.#reading;
-    const starting = tier?.start() as Promise<undefined> | undefined;
+    const starting = tier?.start();
     const call = parent && LoaderCall.around(this.#sharesPrefix);
-    if (!call || life.closed) return starting;
-    call.bypass ??= nesting.begin(call.loads.some((load) => load.lease));
-    return starting?.then(() => call.bypass) ?? call.bypass;
+    return call && !life.closed ? Promise.all([starting, nesting.prepare(call)]) : starting;
   }
 
-  #ask(read: Read, bypass?: Bypass): Promise<unknown> {
-    const batch = bypass ? undefined : this.#queue(read);
-    if (!batch) return loadWithoutLease(this.#reading, read, bypass ?? 'unavailable');
+  #ask(read: Read): Promise<unknown> {
+    const batch = this.#queue(read);
+    if (!batch) return loadWithoutLease(this.#reading, read, 'unavailable');
     const { slot } = batch;
     return batch.replies.then((replies) => this.#onFirstReply(read, replies[slot] as Reply, batch.sentAt));
   }
@@ -178,7 +175,6 @@ export class Reader {
     reads: readonly Read[],
     fetcher: BatchFetcher,
     put: (index: number, value: unknown) => void,
-    bypass?: Bypass,
   ): Promise<void> {
     const pending: Promise<void>[] = [];
     const follow = (index: number, answer: Promise<unknown>): void => {
@@ -189,8 +185,8 @@ export class Reader {
     };
     const places = new Map<Batch, [index: number, slot: number][]>();
     reads.forEach((read, index) => {
-      const batch = bypass ? undefined : this.#queue(read);
-      if (!batch) follow(index, loadWithoutLease(this.#reading, read, bypass ?? 'unavailable'));
+      const batch = this.#queue(read);
+      if (!batch) follow(index, loadWithoutLease(this.#reading, read, 'unavailable'));
       else if (!places.get(batch)?.push([index, batch.slot])) places.set(batch, [[index, batch.slot]]);
     });
     const onReplies = async ([batch, slots]: [Batch, [number, number][]]): Promise<void> => {

@@ -40,7 +40,8 @@ const users = await Promise.all(
     const onError = (error) => {
       lastError = error;
       if (isStoreError(error)) traffic.storeErrorAt = now();
-      else if (!(error.cause instanceof LoaderError)) journal.problem('errors', error);
+      else if (error.code !== 'LEASE_LOST' && !(error.cause instanceof LoaderError))
+        journal.problem('errors', error);
     };
     traffic.cache = peer
       ? await peer(client, options.ttlMs)

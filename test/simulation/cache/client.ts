@@ -46,6 +46,8 @@ export class Client {
       world.trace(process.name, 'onError', code, message);
       const rootCode = code === 'REFRESH_FAILED' ? cause.code : code;
       if (cause instanceof OwnError || rootCode === 'OVERLOADED') return;
+      // A clear that could not hold its lease says so.
+      if (code === 'LEASE_LOST' && !setup.healthy) return;
       if (rootCode?.startsWith('STORE_') && !setup.healthy) this.#storeErrorAt = world.now;
       else world.fail('errors', `${process.name} reported ${code}: ${cause?.stack ?? message}`);
     };

@@ -1,0 +1,203 @@
+// Values that are built from other keys while a change of many keys is half done.
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { gate } from '../support/gate.ts';
+import { describeStores, uniquePrefix } from '../support/stores.ts';
+import { afterReads, cacheOn, counted, inProcess, intercepted, never } from './helpers.ts';
+
+const pageOf = (cache, price) => cache.read('page', () => cache.get('price', () => price));
+const isAbout = (ending, [names]) => names.some((each) => (each.name ?? each).endsWith(ending));
+
+/** A clear whose scans give the page, and the price only once `finish` is called. */
+async function halfClear(store, prefix, around = (_, __, send) => send()) {
+  const halfWay = gate();
+  let scans = 0;
+  const pageFirst = intercepted(store, async (method, args, send) => {
+    if (method !== 'scan') return around(method, args, send);
+    if (args[1] === undefined) return { names: [`${args[0]}page`], cursor: String(++scans) };
+    await halfWay.wait();
+    return { names: [`${args[0]}price`], cursor: undefined };
+  });
+  const clearer = cacheOn(pageFirst, { prefix });
+  const cleared = clearer.clear();
+  await halfWay.reached;
+  const finish = () => {
+    halfWay.open();
+    return cleared;
+  };
+  return { finish, scans: () => scans, errors: clearer.errors };
+}
+
+async function halfCleared(context, around?) {
+  const prefix = uniquePrefix();
+  const { store, counts } = counted(await context.open());
+  const reader = cacheOn(store, { prefix });
+  await pageOf(reader, 500);
+  return { prefix, reader, counts, ...(await halfClear(await context.open(), prefix, around)) };
+}
+
+describeStores(
+  'half way through a clear, a page',
+  (context) => {
+    test.each([
+      ['get', (cache) => cache.get('price', never)],
+      ['getMany', async (cache) => (await cache.getMany(['price'], never))[0]],
+      ['another key', (cache) => cache.get('part', () => cache.get('price', never))],
+    ])('that reads the old price by %s is not cached', async (_, readPrice) => {
+      const { reader, finish, scans } = await halfCleared(context);
+      expect(await reader.read('page', () => readPrice(reader))).toMatchObject({
+        value: 500,
+        source: 'uncached',
+      });
+      await finish();
+      expect(await pageOf(reader, 450)).toMatchObject({ value: 450, source: 'filled' });
+      expect(scans()).toBe(1);
+    });
+
+    test('is not cached until the last of two clears has ended', async () => {
+      const { prefix, reader, finish, scans } = await halfCleared(context);
+      const second = await halfClear(await context.open(), prefix);
+      await finish();
+      expect((await pageOf(reader, 450)).source).toBe('uncached');
+      await second.finish();
+      expect([scans(), second.scans()]).toEqual([1, 1]);
+    });
+  },
+  ({ hasScan }) => hasScan,
+);
+
+describe('half way through a clear, a page', () => {
+  function fakeTimers() {
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'performance', 'Date'] });
+    onTestFinished(() => void vi.useRealTimers());
+  }
+
+  test('is not shared with a read that begins after the clear', async () => {
+    const { reader, counts, finish } = await halfCleared(inProcess());
+    const slow = gate();
+    const early = reader.get('page', async () => {
+      const price = await reader.get('price', never);
+      await slow.wait();
+      return price;
+    });
+    await slow.reached;
+    await finish();
+    const looked = afterReads(counts);
+    const late = pageOf(reader, 450);
+    await looked;
+    slow.open();
+    expect([await early, (await late).value]).toEqual([500, 450]);
+  });
+
+  test('is not cached after reading a cache of the same prefix on another store', async () => {
+    const { prefix, reader } = await halfCleared(inProcess()).then((half) => {
+      onTestFinished(half.finish);
+      return half;
+    });
+    const flags = cacheOn(inProcess().store, { prefix });
+    const load = () => flags.get('dark', () => true).then(() => reader.get('price', never));
+    expect((await reader.read('page', load)).source).toBe('uncached');
+  });
+
+  test('is not cached however long the scan takes', async () => {
+    fakeTimers();
+    const { reader, finish, scans } = await halfCleared(inProcess());
+    await vi.advanceTimersByTimeAsync(20_000);
+    expect((await pageOf(reader, 450)).source).toBe('uncached');
+    await finish();
+    expect(scans()).toBe(1);
+  });
+
+  test('is cached again within 3 s of clears that overlapped', async () => {
+    fakeTimers();
+    const cache = cacheOn(inProcess().store);
+    await Promise.all([cache.clear(), cache.clear()]);
+    await vi.advanceTimersByTimeAsync(3001);
+    expect((await pageOf(cache, 450)).source).toBe('filled');
+  });
+
+  test.each([
+    [1, []],
+    [2, ['LEASE_LOST']],
+  ])('goes in a second scan, if the store refuses the lease %i times', async (refusals, reported) => {
+    let asked = 0;
+    const { reader, finish, scans, errors } = await halfCleared(inProcess(), (_, args, send) =>
+      isAbout('#clearing', args) && ++asked <= refusals ? [new Error('full')] : send(),
+    );
+    expect(await pageOf(reader, 450)).toMatchObject({ value: 500, source: 'filled' });
+    await finish();
+    expect((await pageOf(reader, 450)).value).toBe(450);
+    expect([scans(), errors.map(({ code }) => code)]).toEqual([2, reported]);
+  });
+
+  test('goes in a second scan, if the store loses the lease', async () => {
+    const context = inProcess();
+    const { prefix, reader, finish } = await halfCleared(context);
+    await context.store.swap([{ name: `${prefix}:g#clearing`, expected: '*', draft: undefined }]);
+    expect(await pageOf(reader, 450)).toMatchObject({ value: 500, source: 'filled' });
+    await finish();
+    expect((await pageOf(reader, 450)).value).toBe(450);
+  });
+});
+
+test.each(['#clearing', '#nested'])(
+  'a loader that cannot reach %s still gets hits, and caches nothing',
+  async (ending) => {
+    const oneShardDown = intercepted(inProcess().store, async (_, args, send) =>
+      (await send()).map((result, place) =>
+        isAbout(ending, [[args[0][place]]]) ? new Error('down') : result,
+      ),
+    );
+    const cache = cacheOn(oneShardDown);
+    await cache.get('price', () => 450);
+    expect(await cache.read('page', () => cache.get('price', never))).toMatchObject({
+      value: 450,
+      source: 'uncached',
+    });
+  },
+);
+
+describeStores('a list whose outer keys always land first', (context) => {
+  const chain = ['price', 'part', 'page'];
+  const build = (cache, price, level = 2) =>
+    cache.get(chain[level], () => (level === 0 ? price : build(cache, price, level - 1)), {
+      tags: chain[level],
+    });
+
+  test.each(['invalidate', 'invalidateTags'])('leaves no old page after %s', async (change) => {
+    const prefix = uniquePrefix();
+    const reader = cacheOn(await context.open(), { prefix });
+    const store = await context.open();
+    const outsideIn = intercepted(store, async (method, [swaps], send) => {
+      if (method !== 'swap') return send();
+      const results = [];
+      for (const swap of swaps.toReversed()) {
+        results.unshift(...(await store.swap([swap])));
+        await build(reader, 450);
+      }
+      return results;
+    });
+    await build(reader, 500);
+    await cacheOn(outsideIn, { prefix })[change](chain);
+    expect(await build(reader, 450)).toBe(450);
+  });
+});
+
+test('a list goes once where no loader reads its own prefix, and a single key always does', async () => {
+  const { store, counts } = counted(inProcess().store);
+  const cache = cacheOn(store);
+  await cache.invalidate(['price', 'page']);
+  expect(counts.swap).toBe(1);
+  await cache.get('page', () => cache.get('price', () => 500));
+  Object.assign(counts, { read: 0, swap: 0 });
+  await cache.invalidate(['price']);
+  await cache.invalidateTags(['product']);
+  expect(counts).toMatchObject({ read: 0, swap: 2 });
+});
+
+test('a list goes once under minLoadIntervalMs, which would keep a key from loading again', async () => {
+  const { store, counts } = counted(inProcess().store);
+  await pageOf(cacheOn(store, { minLoadIntervalMs: 2000 }), 500);
+  counts.swap = 0;
+  await cacheOn(store).invalidate(['hot', 'other']);
+  expect(counts.swap).toBe(1);
+});
