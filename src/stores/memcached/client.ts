@@ -5,8 +5,10 @@ export interface MemcachedNode {
   readonly id: string;
   readonly socket: Socket | undefined;
   readonly hasSaslCredentials: boolean;
+  readonly commandQueue: readonly unknown[];
   isConnected(): boolean;
   connect(): Promise<void>;
+  disconnect(): Promise<void>;
   reconnect(): Promise<void>;
   command(
     text: string,

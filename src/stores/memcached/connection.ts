@@ -1,7 +1,9 @@
 import type { Socket } from 'node:net';
+import { outsideRequests } from '../../common/outside-requests.ts';
 import { randomToken } from '../../common/token.ts';
 import { messageOf } from '../../errors.ts';
 import type { MemcachedNode } from './client.ts';
+import { disconnectWhenIdle } from './idle.ts';
 import { type SilenceWatch, watchOver } from './silence.ts';
 
 /** The client never settles a `connect()` that was cut short, so an attempt is shared only this long. */
@@ -128,7 +130,8 @@ export class Connection {
     try {
       return await this.#node.command(text, options);
     } catch (cause) {
-      throw new Error(`${this.#node.id}: ${messageOf(cause)}`, { cause });
+      const advice = messageOf(cause).includes('too large') ? ". Set maxItemBytes to the server's -I." : '';
+      throw new Error(`${this.#node.id}: ${messageOf(cause)}${advice}`, { cause });
     } finally {
       this.#silence.answered();
     }
@@ -151,9 +154,12 @@ export function connectionTo(node: MemcachedNode): Connection | Promise<Connecti
 
 async function open(node: MemcachedNode): Promise<Connection> {
   const { socket } = node;
+  // A broken socket stays on its node. Only `disconnect()` removes one.
+  const wasDisconnected = !socket && connections.has(node);
   if (socket?.connecting) await new Promise((settle) => socket.once('connect', settle).once('close', settle));
   // Only `reconnect()` makes the client forget what a broken socket left behind.
   await (node.socket?.destroyed ? node.reconnect() : node.connect());
+  if (wasDisconnected) outsideRequests(() => disconnectWhenIdle(node, node.socket as Socket));
   const connection = new Connection(node, node.socket as Socket);
   await connection.checkUsable();
   connections.set(node, connection);

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { BroadcastHash, Memcache } from 'memcache';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -37,6 +38,18 @@ const open = (aheadMs = 0) =>
     connect(),
     skewed(() => aheadMs),
   );
+
+test('a connection that a late call opens after disconnect() does not stay', async () => {
+  const client = new Memcache({ nodes: [server.address], timeout: HOUR_MS });
+  onTestFinished(() => client.disconnect());
+  const store = memcachedStore(client);
+  await read(store, 'late');
+  const [node] = client.nodes;
+  await Promise.all([once(node.socket, 'close'), client.disconnect()]);
+  expect((await put(store, 'late', draft('fill'))).wrote).toBe(true);
+  await once(node.socket, 'close');
+  expect((await read(store, 'late')).data).toBe('fill');
+});
 
 test('a client with autoDiscover is refused until it has discovered its servers', async () => {
   const [endpoint, node] = [await ownServer(), await ownServer()];
@@ -307,7 +320,7 @@ describe('what is refused', () => {
     const swaps = ['x', 'x'.repeat(2 ** 21), 'y'].map((data, index) => {
       return { name: `sized${index}`, expected: ABSENT, draft: draft(data) };
     });
-    const tooLarge = { message: expect.stringContaining('too large') };
+    const tooLarge = { message: expect.stringMatching(/too large.*maxItemBytes/) };
     expect(await store.swap(swaps)).toMatchObject([{ wrote: true }, tooLarge, { wrote: true }]);
   });
 
