@@ -88,7 +88,7 @@ export async function startPostgres(options: PostgresOptions = {}): Promise<Post
       const flags = Object.entries(settings).flatMap(([key, value]) => ['-c', `${key}=${value}`]);
       return { path: join(dirname(initdb), 'postgres'), args: ['-D', data, ...flags] };
     },
-    isReady: (log) => /ready to accept (read-only )?connections/.test(log),
+    isReady: (log) => /ready to accept (read.only )?connections/.test(log),
   });
   return Object.assign(server, postgresAccess(server.port, options.tls));
 }
