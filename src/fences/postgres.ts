@@ -37,15 +37,20 @@ export async function checkFence(tx: FenceTransaction, resource: string, fence: 
   checkTransaction(tx);
   checkKey(resource, 'resource');
   checkFenceValue(fence);
-  const canTell = 'getTransactionStatus' in tx;
-  try {
-    if (!canTell) await run(tx, IN_TRANSACTION_SQL, []);
-    await run(tx, CHECK_SQL, [recordName('', resource), String(fence)]);
-  } catch (error) {
+  // A pipelined client's status may already be that of a later statement.
+  const canTell = 'getTransactionStatus' in tx && !(tx as { pipeline?: boolean }).pipeline;
+  // Sent together, so that a COMMIT which the caller has queued cannot come between them.
+  const outcomes = await Promise.allSettled([
+    canTell || run(tx, IN_TRANSACTION_SQL, []),
+    run(tx, CHECK_SQL, [recordName('', resource), String(fence)]),
+  ]);
+  const errors = outcomes.flatMap((outcome) => (outcome.status === 'rejected' ? [outcome.reason] : []));
+  for (const error of errors) {
+    if (findIn(error, NO_TRANSACTION)) throw outsideTransaction();
     const highest = findIn(error, REFUSAL)?.[1];
     if (highest) throw new StaleFenceError(resource, fence, Number(highest), error);
-    throw findIn(error, NO_TRANSACTION) ? outsideTransaction() : error;
   }
+  if (errors.length > 0) throw errors[0];
   // Read after the query, since a BEGIN may have been queued before it.
   if (canTell && (tx.getTransactionStatus as () => string)() === 'I') throw outsideTransaction();
 }

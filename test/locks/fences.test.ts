@@ -123,16 +123,60 @@ describe('checkFence', () => {
   };
 
   test.each(Object.entries({ prepared, reworded, withoutStatus, throughDrizzle }))(
-    '%s: only the server knows of the transaction, and without one nothing is recorded',
+    '%s: only the server knows of the transaction, and a call outside one is refused',
     async (_, over) => {
       const [resource, client] = [uniquePrefix(), await begin()];
       await checkFence(over(client), resource, 1);
       await client.query('COMMIT');
       for (const outside of [client, pool])
         await expect(checkFence(over(outside), resource, 9)).rejects.toThrow('outside a transaction');
-      await commitFence(resource, 1);
     },
   );
+
+  describe.each([
+    ['a pipelined client', (client) => client],
+    ['a function over a pipelined client', prepared],
+  ])('%s', (_, over) => {
+    /** Sends the steps together, and lets the client see no reply before it has that of the last. */
+    async function together(steps: (client: pg.Client) => Promise<unknown>[]) {
+      const client = new pg.Client({ ...server.config, pipeline: true });
+      await client.connect();
+      onTestFinished(() => client.end());
+      const { stream } = client.connection;
+      const [parse] = stream.listeners('data');
+      let held = Buffer.alloc(0);
+      stream.removeAllListeners('data').on('data', function hold(chunk) {
+        held = Buffer.concat([held, chunk]);
+        if (!held.includes('the_end')) return;
+        stream.off('data', hold).on('data', parse);
+        parse(held);
+      });
+      const outcomes = await Promise.allSettled([...steps(client), client.query('SELECT 1 AS the_end')]);
+      return outcomes.map(({ value, reason }) => value?.command ?? reason?.name);
+    }
+
+    test.each([
+      [5, undefined, 'COMMIT'],
+      [4, 'StaleFenceError', 'ROLLBACK'],
+    ])('checks fence %i against 5 in a transaction that is sent all at once', async (fence, error, end) => {
+      const resource = uniquePrefix();
+      await commitFence(resource, 5);
+      const outcomes = await together((client) => [
+        client.query('BEGIN'),
+        checkFence(over(client), resource, fence),
+        client.query('COMMIT'),
+      ]);
+      expect(outcomes).toEqual(['BEGIN', error, end, 'SELECT']);
+    });
+
+    test('is refused if BEGIN comes only after the check', async () => {
+      const outcomes = await together((client) => [
+        checkFence(over(client), uniquePrefix(), 1),
+        client.query('BEGIN'),
+      ]);
+      expect(outcomes).toEqual(['ArgumentError', 'BEGIN', 'SELECT']);
+    });
+  });
 });
 
 describe('withFence', () => {
