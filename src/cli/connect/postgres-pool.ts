@@ -1,10 +1,10 @@
 import type { Pool, PoolClient } from 'pg';
-import { BLOCKED } from '../../stores/postgres/statements.ts';
+import { heldUp } from '../../stores/postgres/statements.ts';
 import type { Target } from './target.ts';
 
 /**
  * A pool that drops connections which have fallen silent, since each would keep its place for good.
- * `query_timeout` would also drop those that wait for a lock, and their statements would pile up on the server.
+ * `query_timeout` would also drop those that the server holds up, and their statements would pile up there.
  */
 export function recoveringPool(pg: typeof import('pg'), { address, timeoutMs }: Target): Pool {
   const config = {
@@ -19,9 +19,9 @@ export function recoveringPool(pg: typeof import('pg'), { address, timeoutMs }: 
 
   pool.on('acquire', (client) => {
     const watch = setTimeout(async () => {
-      const locks = await lookout.query(BLOCKED).catch(() => undefined);
+      const held = await lookout.query(heldUp(timeoutMs)).catch(() => undefined);
       if (watches.get(client) !== watch) return;
-      if (locks?.rows.length) watch.refresh();
+      if (held?.rows.length) watch.refresh();
       else void client.end();
     }, timeoutMs).unref();
     watches.set(client, watch);

@@ -1,11 +1,10 @@
 import { messageOf } from '../../errors.ts';
-import { type Database, sqlStateOf } from './database.ts';
+import { type Database, INSUFFICIENT_PRIVILEGE, sqlStateOf } from './database.ts';
 import { CLEAN_UP, ROWS_PER_CLEAN_UP } from './statements.ts';
 
 const INTERVAL_MS = 5000;
 const FEWEST_ROWS = 128;
 const CANCELLED = '57014';
-const INSUFFICIENT_PRIVILEGE = '42501';
 
 /**
  * Removes expired rows, a bounded number at a time. Writes set it off, since only they add rows. A timer

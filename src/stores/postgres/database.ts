@@ -1,6 +1,6 @@
 import { describe } from '../../common/checks.ts';
 import { ArgumentError, messageOf } from '../../errors.ts';
-import { ON_STANDBY } from './statements.ts';
+import { heedingPolicies, ON_STANDBY, ROWS_HIDDEN } from './statements.ts';
 
 /** What the store uses of a `Pool` from `pg`. */
 export interface PostgresPool {
@@ -9,6 +9,7 @@ export interface PostgresPool {
 
 export type Row = readonly (string | null)[];
 
+export const INSUFFICIENT_PRIVILEGE = '42501';
 const UNDEFINED_TABLE = '42P01';
 const READ_ONLY = '25006';
 const SERIALIZATION_FAILURE = '40001';
@@ -30,6 +31,7 @@ export function sqlStateOf(error: unknown): string | undefined {
 export class Database {
   readonly #pool: PostgresPool;
   #isStrict = false;
+  #hasRowSecurity = false;
 
   constructor(pool: PostgresPool) {
     this.#pool = pool;
@@ -39,15 +41,19 @@ export class Database {
   async run(sql: string, argument: unknown): Promise<Row[]> {
     const json = JSON.stringify(argument);
     const wasStrict = this.#isStrict;
-    const statement = wasStrict ? { text: underReadCommitted(sql, json) } : { text: sql, values: [json] };
+    const hadRowSecurity = this.#hasRowSecurity;
+    const text = hadRowSecurity ? heedingPolicies(sql) : sql;
+    const statement = wasStrict ? { text: underReadCommitted(text, json) } : { text, values: [json] };
     const config = { ...statement, rowMode: 'array', types: AS_TEXT };
     try {
       const results = await this.#pool.query(config);
       return ((Array.isArray(results) ? results.at(-1) : results) as { rows: Row[] }).rows;
     } catch (cause) {
-      if (sqlStateOf(cause) !== SERIALIZATION_FAILURE || wasStrict) throw explained(cause);
-      // The default isolation is stricter than ours. The statement was rolled back, so it may run again.
-      this.#isStrict = true;
+      // The default isolation is stricter than ours, or there are policies to consult. The statement was
+      // rolled back, so it may run again.
+      if (sqlStateOf(cause) === SERIALIZATION_FAILURE && !wasStrict) this.#isStrict = true;
+      else if (messageOf(cause).includes(ROWS_HIDDEN) && !hadRowSecurity) this.#hasRowSecurity = true;
+      else throw explained(cause);
       return this.run(sql, argument);
     }
   }
@@ -60,6 +66,10 @@ function explained(cause: unknown): unknown {
   }
   if (sqlStateOf(cause) === READ_ONLY || messageOf(cause).includes(ON_STANDBY)) {
     return new Error('the server is a standby, or read-only. Connect the pool to the primary.', { cause });
+  }
+  if (messageOf(cause).includes(ROWS_HIDDEN)) {
+    const advice = 'Give the role a policy with USING (true), or disable row-level security on that table.';
+    return new Error(`row-level security hides leasekit_records from this role. ${advice}`, { cause });
   }
   return cause;
 }

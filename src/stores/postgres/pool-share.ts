@@ -1,16 +1,20 @@
 import { Deferred } from '../../common/deferred.ts';
-import type { PostgresPool } from './database.ts';
-import { BLOCKED } from './statements.ts';
+import { messageOf } from '../../errors.ts';
+import { INSUFFICIENT_PRIVILEGE, type PostgresPool, sqlStateOf } from './database.ts';
+import { heldUp } from './statements.ts';
 
 const STALL_MS = 1000;
 
-const LOCKED =
-  'another session holds a lock on leasekit_records or its rows, as VACUUM FULL or an open transaction does.';
+const HELD_UP =
+  'earlier statements are still waiting on the server. Usually another session holds a lock on leasekit_records or its rows, as VACUUM FULL or an open transaction does, or a synchronous standby is away.';
+
+/** The SQLSTATE of a statement that the server has ended. Class 08 and Node's codes tell only of the connection. */
+const ENDED = /^(?!08|E)\w{5}$/;
 
 type Statement = Parameters<PostgresPool['query']>[0];
 
 /**
- * Keeps statements to half of a pool. One that waits for a lock holds its connection long after its caller has
+ * Keeps statements to half of a pool. One that the server holds up keeps its connection long after its caller has
  * given up, and loaders need the same pool just then.
  */
 class PoolShare implements PostgresPool {
@@ -18,6 +22,8 @@ class PoolShare implements PostgresPool {
   readonly #size: number;
   /** With the time at which each was sent. */
   readonly #running = new Map<object, number>();
+  /** Running, for all we know: a server that waits does not notice that the connection has closed. */
+  readonly #abandoned = new WeakSet<object>();
   readonly #waiting: Deferred<void>[] = [];
   /** Runs while statements wait or are refused. */
   #watch: NodeJS.Timeout | undefined;
@@ -30,20 +36,28 @@ class PoolShare implements PostgresPool {
   }
 
   async query(statement: Statement): Promise<unknown> {
-    if (this.#isBlocked) throw new Error(LOCKED);
+    if (this.#isBlocked) throw new Error(HELD_UP);
     const turn = new Deferred<void>();
     this.#waiting.push(turn);
     this.#admit();
     if (!this.#running.has(turn)) {
-      this.#watch ??= setInterval(() => void this.#lookIntoStalls(), STALL_MS / 2).unref();
+      this.#startWatch();
       await turn.promise;
     }
     try {
       return await this.#pool.query(statement);
+    } catch (error) {
+      const wasCutOff = this.#hasStalled(turn) && !ENDED.test(sqlStateOf(error) ?? '');
+      if (wasCutOff || messageOf(error) === 'Query read timeout') this.#abandoned.add(turn);
+      throw error;
     } finally {
-      this.#running.delete(turn);
-      this.#admit();
+      if (!this.#abandoned.has(turn)) this.#free([turn]);
     }
+  }
+
+  #free(turns: object[]): void {
+    for (const turn of turns) this.#running.delete(turn);
+    this.#admit();
   }
 
   #admit(): void {
@@ -54,33 +68,45 @@ class PoolShare implements PostgresPool {
     }
   }
 
+  #hasStalled(turn: object): boolean {
+    return performance.now() - (this.#running.get(turn) ?? Number.POSITIVE_INFINITY) >= STALL_MS;
+  }
+
+  #startWatch(): void {
+    if (this.#watch) return;
+    this.#watch = setInterval(() => void this.#lookIntoStalls(), STALL_MS / 2).unref();
+    void this.#lookIntoStalls();
+  }
+
   async #lookIntoStalls(): Promise<void> {
     if (this.#waiting.length === 0 && !this.#isBlocked) {
       clearInterval(this.#watch);
       this.#watch = undefined;
       return;
     }
-    const stalled = [...this.#running].filter(([, sentAt]) => performance.now() - sentAt >= STALL_MS);
+    const stalled = [...this.#running.keys()].filter((turn) => this.#hasStalled(turn));
     // A look may fall silent too, but more of them than the pool has room for cannot help.
     if (stalled.length === 0 || this.#looks >= this.#size) return;
-    const isLocked = await this.#findsLock();
-    if (isLocked === false) {
-      // Their connections have fallen silent, and may never give their places back.
-      for (const [turn] of stalled) this.#running.delete(turn);
-      this.#admit();
-    } else if (isLocked && stalled.filter(([turn]) => this.#running.has(turn)).length === this.#size) {
-      this.#isBlocked = true;
-      for (const turn of this.#waiting.splice(0)) turn.reject(new Error(LOCKED));
-    }
+    const { count, error } = await this.#countHeldUp();
+    const left = stalled.filter((turn) => this.#running.has(turn));
+    // The server does not have the rest. Their connections are gone or silent, and may never give a place back.
+    if (count !== undefined) this.#free(left.slice(count));
+    // A role that may not look would never get these places back.
+    else if (sqlStateOf(error) === INSUFFICIENT_PRIVILEGE)
+      this.#free(left.filter((turn) => this.#abandoned.has(turn)));
+    const isFull = left.filter((turn) => this.#running.has(turn)).length === this.#size;
+    this.#isBlocked = isFull && count !== undefined;
+    if (isFull) for (const turn of this.#waiting.splice(0)) turn.reject(error ?? new Error(HELD_UP));
   }
 
-  /** `undefined` if the server could not be asked. */
-  async #findsLock(): Promise<boolean | undefined> {
+  async #countHeldUp(): Promise<{ count?: number; error?: unknown }> {
     this.#looks++;
     try {
-      return ((await this.#pool.query({ text: BLOCKED })) as { rows: unknown[] }).rows.length > 0;
-    } catch {
-      return undefined;
+      return {
+        count: ((await this.#pool.query({ text: heldUp(STALL_MS) })) as { rows: unknown[] }).rows.length,
+      };
+    } catch (error) {
+      return { error };
     } finally {
       this.#looks--;
     }
@@ -89,10 +115,10 @@ class PoolShare implements PostgresPool {
 
 const shares = new WeakMap<PostgresPool, PostgresPool>();
 
-/** One for all the stores on a pool. A single connection cannot be shared out. */
+/** One for all the stores on a pool. A lone client has no other connection to look from. */
 export function shareOf(pool: PostgresPool): PostgresPool {
-  const max = (pool as { options?: { max?: number } }).options?.max ?? 1;
-  const share = shares.get(pool) ?? (max > 1 ? new PoolShare(pool, Math.ceil(max / 2)) : pool);
+  const max = (pool as { options?: { max?: number } }).options?.max;
+  const share = shares.get(pool) ?? (max ? new PoolShare(pool, Math.ceil(max / 2)) : pool);
   shares.set(pool, share);
   return share;
 }

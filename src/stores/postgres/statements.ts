@@ -21,9 +21,22 @@ export const ROWS_PER_CLEAN_UP = 5000;
 
 const FORMAT = 1;
 
-/** A standby's rows may be old. There the cast fails with this text, even if no row is found. */
+/** A standby's rows may be old. */
 export const ON_STANDBY = 'leasekit on a standby';
-const IS_PRIMARY = `(SELECT (CASE WHEN pg_is_in_recovery() THEN '${ON_STANDBY}' ELSE 'true' END)::boolean)`;
+/** A hidden row looks absent, so its invalidation would succeed and change nothing. */
+export const ROWS_HIDDEN = 'leasekit under row-level security';
+const ROW_SECURITY = "row_security_active('leasekit_records'::regclass)";
+/** In either case the cast fails with that text, even if no row is found. */
+const SEES_TRUE_ROWS = `(SELECT (CASE WHEN pg_is_in_recovery() THEN '${ON_STANDBY}'
+  WHEN ${ROW_SECURITY} THEN '${ROWS_HIDDEN}' ELSE 'true' END)::boolean)`;
+const NO_POLICY = `NOT EXISTS (SELECT FROM pg_policy, unnest(polroles) AS grantee
+  WHERE polrelid = 'leasekit_records'::regclass AND polpermissive AND polcmd IN ('r', '*') AND polqual IS NOT NULL
+    AND (grantee = 0 OR pg_has_role(grantee, 'USAGE')))`;
+
+/** Lets a statement run under row-level security if a policy shows the role rows. It takes longer to plan. */
+export function heedingPolicies(sql: string): string {
+  return sql.replace(ROW_SECURITY, `${ROW_SECURITY} AND ${NO_POLICY}`);
+}
 
 const micros = (time: string): string => `(date_part('epoch', ${time}) * 1e6::float8)::bigint`;
 
@@ -48,7 +61,7 @@ export const READ: string = `
 SELECT ${readVerdict('(SELECT clock_timestamp())')}, ${STAMP}, ${micros('r.written_at')}::text,
   (SELECT ${micros('clock_timestamp()')}::text), ${DATA}
 FROM json_array_elements_text($1::json) WITH ORDINALITY AS wanted (name, place) ${rowNamed('wanted.name')}
-WHERE ${IS_PRIMARY} ORDER BY wanted.place`;
+WHERE ${SEES_TRUE_ROWS} ORDER BY wanted.place`;
 
 /** The columns after `name` that `swap` writes. The clock is read as the row is written. */
 const newColumns = (swap: string, stamp: string, data: string): string => `${FORMAT}, ${stamp}, ${data},
@@ -66,7 +79,7 @@ const CONFLICTING_SWAP = '((SELECT swaps FROM input) -> excluded.name)';
  * only an empty row. A swap that does not match in the snapshot is answered from it, and locks nothing.
  */
 export const SWAP: string = `
-WITH input AS MATERIALIZED (SELECT $1::jsonb AS swaps, clock_timestamp() AS now),
+WITH input AS MATERIALIZED (SELECT $1::jsonb AS swaps, clock_timestamp() AS now WHERE ${SEES_TRUE_ROWS}),
 found AS MATERIALIZED (
   SELECT s.name, s.swap, s.swap ->> 'expected' IN ('${ABSENT}', '${UNGUARDED}') AS may_insert,
     r.data IS NOT NULL OR s.swap ->> 'data' IS NOT NULL AS changes,
@@ -95,10 +108,14 @@ SELECT
 FROM found f LEFT JOIN written w ON w.name = f.name
 ORDER BY f.swap -> 'place'`;
 
-/** Takes the name to start from. Gives a page of the index: each name, and 'y' if it may hold a record. */
+/**
+ * Takes the name to start from. Gives a page of the index: each name, and 'y' if it may hold a record.
+ * The check stands apart, since the planner drops every condition on a table whose rows are all hidden.
+ */
 export const SCAN: string = `
-SELECT name, CASE WHEN data IS NOT NULL THEN 'y' END FROM leasekit_records
-WHERE ${IS_PRIMARY} AND name >= (SELECT $1::json #>> '{}') ORDER BY name LIMIT ${NAMES_PER_SCAN_PAGE}`;
+(SELECT name, CASE WHEN data IS NOT NULL THEN 'y' END FROM leasekit_records
+  WHERE name >= (SELECT $1::json #>> '{}') ORDER BY name LIMIT ${NAMES_PER_SCAN_PAGE})
+UNION ALL SELECT NULL, NULL WHERE NOT ${SEES_TRUE_ROWS} ORDER BY name`;
 
 /**
  * Takes the most rows to remove, and gives their count. Locking a row checks its expiry again, which spares
@@ -113,8 +130,18 @@ WITH removed AS (
 )
 SELECT count(*)::text FROM removed`;
 
-/** Gives a row if a statement on the table waits for a lock, on the table or on a row. It takes none itself. */
-export const BLOCKED: string = `
-SELECT 1 FROM pg_locks waiting JOIN pg_locks ours USING (pid)
-WHERE NOT waiting.granted AND ours.relation = to_regclass('leasekit_records')
-  AND ours.database = (SELECT oid FROM pg_database WHERE datname = current_database()) LIMIT 1`;
+/**
+ * Gives a row for each statement on the table that may be one sent `stallMs` ago: it waits for a lock, or the
+ * server has worked on it for half that time, as on a commit that no standby confirms. It takes no lock on the
+ * table. `SET ROLE` and `track_activities = off` hide a statement's age, which then counts as old.
+ */
+export function heldUp(stallMs: number): string {
+  return `
+WITH locks AS MATERIALIZED (SELECT * FROM pg_locks)
+SELECT DISTINCT pid FROM locks JOIN pg_stat_activity USING (pid)
+WHERE relation = to_regclass('leasekit_records') AND datname = current_database() AND (
+  pid IN (SELECT pid FROM locks WHERE NOT granted)
+  OR usename = session_user AND mode IN ('AccessShareLock', 'RowExclusiveLock')
+    AND wait_event_type IS DISTINCT FROM 'Client'
+    AND coalesce(query_start < now() - ${stallMs / 2} * interval '1 millisecond', true))`;
+}

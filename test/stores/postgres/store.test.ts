@@ -218,6 +218,55 @@ test('a standby is refused, even where it has no row, until it is promoted', asy
   expect((await read(store, 'login')).data).toBe('x');
 }, 60_000);
 
+describe('row-level security', () => {
+  let roles = 0;
+  /** A store of the owner, which holds `row`, and one of a role with the documented grants. */
+  async function secured(policy?: string) {
+    const role = `secured${roles++}`;
+    await server.query(`CREATE ROLE ${role}_group; CREATE ROLE ${role} LOGIN IN ROLE ${role}_group;
+      CREATE SCHEMA ${role}; SET search_path = ${role}; ${TABLES_SQL}
+      GRANT USAGE ON SCHEMA ${role} TO ${role}; GRANT SELECT, INSERT, UPDATE, DELETE ON leasekit_records TO ${role};
+      ALTER TABLE leasekit_records ENABLE ROW LEVEL SECURITY;
+      ${policy ? `CREATE POLICY p ON leasekit_records ${policy.replace('$role', role)}` : ''}`);
+    const options = `-c search_path=${role}`;
+    const owner = open({ options });
+    await put(owner, 'row', draft('x'));
+    return { role, owner, store: open({ options, user: role }) };
+  }
+
+  async function expectRefused(store) {
+    for (const call of [
+      () => swap(store, 'row', UNGUARDED),
+      () => store.scan('row', undefined),
+      () => read(store, 'row'),
+    ]) {
+      await expect(call()).rejects.toThrow('row-level security hides leasekit_records');
+    }
+  }
+
+  test.each([
+    undefined,
+    'TO postgres USING (true)',
+    'FOR INSERT WITH CHECK (true)',
+    'AS RESTRICTIVE USING (true)',
+  ])('a role that can see no row is refused, with the policy %s', async (policy) =>
+    expectRefused((await secured(policy)).store),
+  );
+
+  test.each(['USING (true)', 'TO $role_group USING (true)', "TO $role USING (name LIKE 'r%')"])(
+    'a role works for as long as it has the policy %s',
+    async (policy) => {
+      const { role, owner, store } = await secured(policy);
+      expect((await store.scan('row', undefined)).names).toEqual(['row']);
+      expect((await read(store, 'row')).data).toBe('x');
+      await swap(store, 'row', UNGUARDED);
+      expect((await read(owner, 'row')).data).toBeUndefined();
+      await server.query(`DROP POLICY p ON ${role}.leasekit_records`);
+      await expectRefused(store);
+    },
+  );
+});
+
 describe('the clean-up', () => {
   test('takes fewer rows at a time if statement_timeout cancels it, and more again afterwards', async () => {
     // Deleting more than 200 rows at once outlasts any timeout.
