@@ -17,7 +17,7 @@ export class Nesting {
   readonly #settings: Settings;
   readonly #gateway: Gateway;
   readonly #noteName: string;
-  readonly #begun = new WeakMap<LoaderCall, Promise<void>>();
+  readonly #begun = new WeakMap<LoaderCall, Promise<void> | undefined>();
 
   constructor(settings: Settings, gateway: Gateway) {
     this.#settings = settings;
@@ -28,8 +28,8 @@ export class Nesting {
 
   /** Comes before each such read of `call`. Only a load with a lease can leave an old value behind. */
   prepare(call: LoaderCall): Promise<void> | undefined {
-    if (!this.#begun.has(call) && call.loads.some((load) => load.lease))
-      this.#begun.set(call, this.#begin(call));
+    if (!this.#begun.has(call))
+      this.#begun.set(call, call.loads.some((load) => load.lease) ? this.#begin(call) : undefined);
     return this.#begun.get(call);
   }
 

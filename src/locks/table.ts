@@ -1,8 +1,8 @@
 import { LRUCache } from 'lru-cache';
 import { processWide } from '../common/process-wide.ts';
 import { StoreError } from '../errors.ts';
-import { type Batch, type Reply, replyOf, seenIn } from '../store/batch.ts';
-import { ABSENT, type Seen } from '../store/contract.ts';
+import { type Batch, type Reply, seenIn } from '../store/batch.ts';
+import { ABSENT, type Seen, type Swap } from '../store/contract.ts';
 import { Bids } from './bids.ts';
 import type { Context } from './context.ts';
 import { Queue } from './queue.ts';
@@ -65,7 +65,7 @@ export class LockTable {
   readonly #draftOf = rememberLast(rules.draftOf);
   readonly #viewAfterRelease = rememberLast((held: LockRecord, { stamp, now }: Seen): View => {
     const since = this.#context.settings.runtime.monotonic();
-    return { record: rules.released(held, undefined), stamp, inherited: false, now, since };
+    return { record: this.#released(held, undefined), stamp, inherited: false, now, since };
   });
   readonly #views = new LRUCache<string, View>({ max: REMEMBERED_LOCKS });
   /** Grants of this instance that nobody uses, but that a failed request may have left in the store. */
@@ -219,14 +219,17 @@ export class LockTable {
   }
 
   #swap(name: string, expected: string, record: LockRecord): Promise<Seen> {
-    return replyOf(this.#queue(name, expected, record));
+    return this.#context.gateway.swap(this.#swapOf(name, expected, record));
   }
 
   /** The usual grant and release await the batch itself, which spares each a promise. */
   #queue(name: string, expected: string, record: LockRecord): Batch {
+    return this.#context.gateway.queueSwap(this.#swapOf(name, expected, record));
+  }
+
+  #swapOf(name: string, expected: string, record: LockRecord): Swap {
     const isKept = !this.#isLocal || record.token !== NOBODY;
-    const draft = isKept ? this.#draftOf(record, this.#clock) : undefined;
-    return this.#context.gateway.queueSwap({ name, expected, draft });
+    return { name, expected, draft: isKept ? this.#draftOf(record, this.#clock) : undefined };
   }
 
   /** A swap on a wrong guess costs what a read would, and tells as much. */

@@ -11,12 +11,6 @@ export function seenIn(reply: Reply): Seen {
   return reply;
 }
 
-/** The reply to the operation that was added last. Rejects with a `StoreError`. */
-export function replyOf(batch: Batch): Promise<Seen> {
-  const { slot } = batch;
-  return batch.replies.then((replies) => seenIn(replies[slot] as Reply));
-}
-
 export type Picker = <Item>(items: readonly Item[]) => readonly Item[];
 
 /** Operations on distinct names that travel to the store together. */

@@ -1,6 +1,6 @@
 import { type Runtime, sleep } from '../common/runtime.ts';
 import { StoreError } from '../errors.ts';
-import { type Batch, type Picker, ReadBatch, type Reply, replyOf, SwapBatch, seenIn } from './batch.ts';
+import { type Batch, type Picker, ReadBatch, type Reply, SwapBatch, seenIn } from './batch.ts';
 import { BATCH_CHARACTERS, BatchSizes } from './batch-sizes.ts';
 import { Breaker, type BreakerSettings } from './breaker.ts';
 import type { Draft, Result, Seen, Store, Swap } from './contract.ts';
@@ -279,4 +279,9 @@ export class Gateway {
     batch.settle(replies);
     if (this.#waiting.length > 0) this.#flushSoon();
   }
+}
+
+function replyOf(batch: Batch): Promise<Seen> {
+  const { slot } = batch;
+  return batch.replies.then((replies) => seenIn(replies[slot] as Reply));
 }

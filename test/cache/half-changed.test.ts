@@ -1,11 +1,12 @@
 // Values that are built from other keys while a change of many keys is half done.
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { fakeTimers } from '../support/fake-timers.ts';
 import { gate } from '../support/gate.ts';
 import { describeStores, uniquePrefix } from '../support/stores.ts';
 import { afterReads, cacheOn, counted, inProcess, intercepted, never } from './helpers.ts';
 
 const pageOf = (cache, price) => cache.read('page', () => cache.get('price', () => price));
-const isAbout = (ending, [names]) => names.some((each) => (each.name ?? each).endsWith(ending));
+const isAbout = (ending, nameOrSwap) => (nameOrSwap.name ?? nameOrSwap).endsWith(ending);
 
 /** A clear whose scans give the page, and the price only once `finish` is called. */
 async function halfClear(store, prefix, around = (_, __, send) => send()) {
@@ -66,10 +67,7 @@ describeStores(
 );
 
 describe('half way through a clear, a page', () => {
-  function fakeTimers() {
-    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'performance', 'Date'] });
-    onTestFinished(() => void vi.useRealTimers());
-  }
+  const clocks = { toFake: ['setTimeout', 'clearTimeout', 'performance', 'Date'] };
 
   test('is not shared with a read that begins after the clear', async () => {
     const { reader, counts, finish } = await halfCleared(inProcess());
@@ -89,17 +87,15 @@ describe('half way through a clear, a page', () => {
   });
 
   test('is not cached after reading a cache of the same prefix on another store', async () => {
-    const { prefix, reader } = await halfCleared(inProcess()).then((half) => {
-      onTestFinished(half.finish);
-      return half;
-    });
+    const { prefix, reader, finish } = await halfCleared(inProcess());
+    onTestFinished(finish);
     const flags = cacheOn(inProcess().store, { prefix });
     const load = () => flags.get('dark', () => true).then(() => reader.get('price', never));
     expect((await reader.read('page', load)).source).toBe('uncached');
   });
 
   test('is not cached however long the scan takes', async () => {
-    fakeTimers();
+    fakeTimers(clocks);
     const { reader, finish, scans } = await halfCleared(inProcess());
     await vi.advanceTimersByTimeAsync(20_000);
     expect((await pageOf(reader, 450)).source).toBe('uncached');
@@ -108,7 +104,7 @@ describe('half way through a clear, a page', () => {
   });
 
   test('is cached again within 3 s of clears that overlapped', async () => {
-    fakeTimers();
+    fakeTimers(clocks);
     const cache = cacheOn(inProcess().store);
     await Promise.all([cache.clear(), cache.clear()]);
     await vi.advanceTimersByTimeAsync(3001);
@@ -120,8 +116,8 @@ describe('half way through a clear, a page', () => {
     [2, ['LEASE_LOST']],
   ])('goes in a second scan, if the store refuses the lease %i times', async (refusals, reported) => {
     let asked = 0;
-    const { reader, finish, scans, errors } = await halfCleared(inProcess(), (_, args, send) =>
-      isAbout('#clearing', args) && ++asked <= refusals ? [new Error('full')] : send(),
+    const { reader, finish, scans, errors } = await halfCleared(inProcess(), (_, [[first]], send) =>
+      isAbout('#clearing', first) && ++asked <= refusals ? [new Error('full')] : send(),
     );
     expect(await pageOf(reader, 450)).toMatchObject({ value: 500, source: 'filled' });
     await finish();
@@ -142,10 +138,8 @@ describe('half way through a clear, a page', () => {
 test.each(['#clearing', '#nested'])(
   'a loader that cannot reach %s still gets hits, and caches nothing',
   async (ending) => {
-    const oneShardDown = intercepted(inProcess().store, async (_, args, send) =>
-      (await send()).map((result, place) =>
-        isAbout(ending, [[args[0][place]]]) ? new Error('down') : result,
-      ),
+    const oneShardDown = intercepted(inProcess().store, async (_, [asked], send) =>
+      (await send()).map((result, place) => (isAbout(ending, asked[place]) ? new Error('down') : result)),
     );
     const cache = cacheOn(oneShardDown);
     await cache.get('price', () => 450);

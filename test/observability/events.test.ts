@@ -3,6 +3,7 @@ import { inspect } from 'node:util';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Locks, memoryStore } from '../../src/index.ts';
 import { cacheOn, held, never, switchable, warm } from '../cache/helpers.ts';
+import { fakeTimers } from '../support/fake-timers.ts';
 import { gate } from '../support/gate.ts';
 
 function listen(name: string, listener?) {
@@ -11,11 +12,6 @@ function listen(name: string, listener?) {
   subscribe(`leasekit:${name}`, onEvent);
   onTestFinished(() => void unsubscribe(`leasekit:${name}`, onEvent));
   return events;
-}
-
-function fakeTimers() {
-  vi.useFakeTimers();
-  onTestFinished(() => void vi.useRealTimers());
 }
 
 const summary = (events) => events.map((event) => `${event.reveal().names} ${event.source ?? event.outcome}`);

@@ -10,7 +10,7 @@ import type { Owed } from './owed.ts';
 
 /** The page may belong to a shard that is gone for good. */
 const STUCK_PAGE_MS = 5000;
-const UNGUARDED_CLEAR =
+const LEASE_LOST_TWICE =
   'The store refused or lost the lease of clear() twice. A value that was built from other keys meanwhile may be old.';
 
 /** Invalidates the whole prefix: page by page in the store, then in every memory tier. */
@@ -33,8 +33,8 @@ export class Clearer {
     }
     const paid = this.#owed.paying('everything');
     // Without the lease, a value may have been built from one that the scan had yet to reach.
-    const wasGuarded = (await this.#scanUnderLease()) || (await this.#scanUnderLease());
-    if (!wasGuarded) reporter.report(new LeaseLostError(UNGUARDED_CLEAR));
+    const lasted = (await this.#scanUnderLease()) || (await this.#scanUnderLease());
+    if (!lasted) reporter.report(new LeaseLostError(LEASE_LOST_TWICE));
     await this.#owed.announce(EVERYTHING).finally(paid);
   }
 

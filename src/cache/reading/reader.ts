@@ -160,7 +160,8 @@ export class Reader {
     const { tier, life, nesting } = this.#reading;
     const starting = tier?.start();
     const call = parent && LoaderCall.around(this.#sharesPrefix);
-    return call && !life.closed ? Promise.all([starting, nesting.prepare(call)]) : starting;
+    const looking = call && !life.closed ? nesting.prepare(call) : undefined;
+    return starting && looking ? Promise.all([starting, looking]) : (starting ?? looking);
   }
 
   #ask(read: Read): Promise<unknown> {
