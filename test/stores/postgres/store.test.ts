@@ -326,7 +326,8 @@ describe('a pool that the application shares', () => {
   ])('keeps half its connections while %s is locked', async (_, sql) => {
     const pool = connect({ max: 4 });
     const stores = [postgresStore(pool), postgresStore(pool)];
-    await swap(stores[0], 'stuck', UNGUARDED, draft('x'));
+    // A write sets off a clean-up, which must not take one of this pool's places.
+    await swap(open(), 'stuck', UNGUARDED, draft('x'));
     const { client, commit } = await slowCommitter();
     await client.query(sql);
     const write = (n = 0) => swap(stores[n % 2], 'stuck', UNGUARDED, draft('y'));
