@@ -5,6 +5,13 @@ import { ON_REPLICA, Script } from './script.ts';
 import { shardsIn, slotOf } from './slots.ts';
 
 const KEYS_PER_PAGE = '1000';
+/** A proxy with several shards refuses a script that declares this many names. */
+const SCATTERED_NAMES = 32;
+/** Starts the cursor of a scan by script, which a proxy's own SCAN could not continue. */
+const BY_SCRIPT = 's';
+
+/** The clients whose scans try a script first. */
+const preferScript = new WeakSet<Driver>();
 
 /** Its key only steers it to a primary. With ARGV[4], it also gives that node's view of the cluster. */
 const SCAN = new Script(`
@@ -21,15 +28,36 @@ export async function scan(driver: Driver, prefix: string, cursor: string | unde
   const pattern = `${(driver.keyPrefix + prefix).replace(/[\\*?[\]]/g, '\\$&')}*`;
   const [next, keys] = await (driver.isCluster
     ? scanCluster(driver, prefix, pattern, cursor)
-    : scanNode(driver, prefix, pattern, cursor ?? '0'));
+    : scanNode(driver, prefix, pattern, cursor));
   const names = keys.map((key) => key.slice(driver.keyPrefix.length));
   return { names, cursor: next === '0' ? undefined : next };
 }
 
-/** Outside a script where possible, since a proxy spreads only a plain SCAN over its shards. */
-function scanNode(driver: Driver, prefix: string, pattern: string, cursor: string): Promise<Page> {
-  if (!driver.sendToPrimary) return SCAN.run(driver, [prefix], [cursor, pattern, KEYS_PER_PAGE]);
-  return driver.sendToPrimary('SCAN', [cursor, 'MATCH', pattern, 'COUNT', KEYS_PER_PAGE]) as Promise<Page>;
+/** Some proxies spread only a plain SCAN over their shards, and twemproxy hangs up on one. So each way backs the other. */
+async function scanNode(
+  driver: Driver,
+  prefix: string,
+  pattern: string,
+  cursor: string | undefined,
+): Promise<Page> {
+  const { sendToPrimary } = driver;
+  const plainly = (position: string): Promise<Page> =>
+    sendToPrimary?.('SCAN', [position, 'MATCH', pattern, 'COUNT', KEYS_PER_PAGE]) as Promise<Page>;
+  const byScript = async (position: string): Promise<Page> => {
+    const names = Array.from({ length: sendToPrimary ? SCATTERED_NAMES : 1 }, (_, n) => prefix + n);
+    const [next, keys] = await SCAN.run<Page>(driver, names, [position, pattern, KEYS_PER_PAGE]);
+    return [next === '0' ? next : BY_SCRIPT + next, keys];
+  };
+  if (cursor !== undefined) return cursor.startsWith(BY_SCRIPT) ? byScript(cursor.slice(1)) : plainly(cursor);
+  if (!sendToPrimary) return byScript('0');
+  const [first, second] = preferScript.has(driver) ? [byScript, plainly] : [plainly, byScript];
+  try {
+    return await first('0');
+  } catch (error) {
+    if (second === byScript) preferScript.add(driver);
+    else preferScript.delete(driver);
+    return second('0').catch(() => Promise.reject(error));
+  }
 }
 
 /**

@@ -5,7 +5,7 @@ import { startCluster } from '../../support/redis-cluster.ts';
 import { startRedis } from '../../support/redis-server.ts';
 import { uniquePrefix } from '../../support/stores.ts';
 import { startTwemproxy } from '../../support/twemproxy-server.ts';
-import { dataOf, numbered, open, put, started, useServer } from './setups.ts';
+import { dataOf, numbered, open, put, scanAll, started, useServer } from './setups.ts';
 
 function connect({ host, port }, options = {}) {
   const plain = { enableReadyCheck: false, protocol: 2, disableClientInfo: true };
@@ -41,11 +41,39 @@ describe('twemproxy', () => {
     expect(dataOf(await store.read(names))).toEqual(names);
   });
 
-  test('a scan, on which it hangs up, leaves the client usable', async () => {
-    const client = connect(await proxyOver(1));
-    await expect(redisStore(client).scan('a', undefined)).rejects.toThrow('closed twice during SCAN');
-    expect(await client.get(uniquePrefix())).toBeNull();
-  });
+  test.each([
+    ['one server', 1, {}],
+    ['a keyPrefix with a hash tag', 3, { keyPrefix: '{app}:' }],
+    ['no offline queue', 1, { enableOfflineQueue: false }],
+  ])(
+    'with %s, it hangs up on the first scan only, and later ones find every name',
+    async (_, count, options) => {
+      const client = connect(await proxyOver(count), options);
+      const untilReady = () => expect.poll(() => client.status).toBe('ready');
+      const [store, prefix] = [redisStore(client), uniquePrefix()];
+      const names = numbered(prefix, 2500).sort();
+      await untilReady();
+      await Promise.all(names.map((name) => store.swap([put(name, 'x')])));
+      await store.scan(prefix, undefined).catch(() => {});
+      await untilReady();
+
+      let closes = 0;
+      client.on('close', () => closes++);
+      expect(await scanAll(store, prefix)).toEqual(names);
+      expect(closes).toBe(0);
+    },
+  );
+});
+
+test('where a script reaches only one shard, it does not stand in for a SCAN that failed', async () => {
+  const client = connect((await started(startCluster({ primaries: 1 }))).primaries[0]);
+  let refusals = 1;
+  const call = (...args) =>
+    args[0] === 'SCAN' && refusals-- > 0 ? Promise.reject(new Error('cut off')) : client.call(...args);
+  const store = redisStore(Object.assign(Object.create(client), { call }));
+  await store.swap([put('a', 'x')]);
+  await expect(store.scan('a', undefined)).rejects.toThrow('cut off');
+  expect(await scanAll(store, 'a')).toEqual(['a']);
 });
 
 describe('replies that go back to an earlier server', () => {
