@@ -42,7 +42,7 @@ export interface Relation {
 }
 
 export interface Publication {
-  /** Changes when the publication is altered or made anew, but not when a table is added. */
+  /** Changes when the publication is altered or made anew, or a standby is promoted, but not when a table is added. */
   readonly revision: string;
   /** It sends every kind of change, under the name of the partition. */
   readonly complete: boolean;
@@ -139,9 +139,12 @@ export function readRelations(control: Control, tables: readonly string[]): Prom
   return control.rows(RELATIONS, JSON.stringify(Object.fromEntries(tables.map((t) => [t, spellings(t)]))));
 }
 
+// A promotion starts a new timeline. It may undo commits without a word in the log, and yet keep the slot.
+const TIMELINE = 'left(pg_walfile_name(pg_current_wal_lsn()), 8)';
+
 // What PostgreSQL 14 has no column for is read through JSON.
 const PUBLICATION = `
-  SELECT p.oid || ' ' || p.xmin AS revision, obj_description(p.oid, 'pg_publication') AS comment,
+  SELECT concat_ws(' ', p.oid, p.xmin, ${TIMELINE}) AS revision, obj_description(p.oid, 'pg_publication') AS comment,
     pubinsert AND pubupdate AND pubdelete AND pubtruncate AND NOT pubviaroot AND NOT puballtables AS complete,
     coalesce(to_json(p) ->> 'pubgencols' = 'n', false) AS "withholdsGenerated",
     ARRAY(

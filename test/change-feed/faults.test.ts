@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { realpathSync, statSync, writeFileSync } from 'node:fs';
+import { realpathSync, renameSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
@@ -184,6 +184,32 @@ describe('outages', () => {
     await feed.caughtUp();
     expect(await price(1)).toBe(3);
   });
+
+  test('a failover that undoes a commit clears the cache, though the slot survives', async () => {
+    const { postgres } = servers;
+    const { follow, price, sql } = await openWorld(servers);
+    const feed = await follow();
+    const [data, standby] = [join(postgres.dir, 'data'), join(postgres.dir, 'standby')];
+    const untilServing = () => until('the server to answer', () => sql('SELECT'));
+    await postgres.query('CHECKPOINT');
+    await postgres.kill();
+    execFileSync('cp', ['-a', data, standby]);
+    await postgres.restart();
+    await untilServing();
+    await sql('UPDATE items SET price = 3');
+    await feed.caughtUp();
+    expect(await price(1)).toBe(3);
+
+    await postgres.kill();
+    renameSync(data, `${data}.lost`);
+    renameSync(standby, data);
+    writeFileSync(join(data, 'standby.signal'), '');
+    await postgres.restart();
+    await postgres.query('SELECT pg_promote()');
+    await untilServing();
+    await feed.caughtUp();
+    expect(await price(1)).toBe(0);
+  }, 90_000);
 
   test('closing the cache stops the feed', async () => {
     const { follow, sql, cache, errors } = await openWorld(servers);
