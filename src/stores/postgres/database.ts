@@ -61,8 +61,11 @@ export class Database {
 
 function explained(cause: unknown): unknown {
   if (sqlStateOf(cause) === UNDEFINED_TABLE) {
-    const advice = 'Call createTables(pool) from leasekit/postgres once, or put TABLES_SQL in a migration.';
-    return new Error(`the table leasekit_records does not exist. ${advice}`, { cause });
+    const advice =
+      'If no schema has it, call createTables(pool) from leasekit/postgres, or put TABLES_SQL in a migration. Else fix the path: all connections must share one table.';
+    return new Error(`the table leasekit_records is not on this connection's search_path. ${advice}`, {
+      cause,
+    });
   }
   if (sqlStateOf(cause) === READ_ONLY || messageOf(cause).includes(ON_STANDBY)) {
     return new Error('the server is a standby, or read-only. Connect the pool to the primary.', { cause });

@@ -11,6 +11,9 @@ const HELD_UP =
 /** The SQLSTATE of a statement that the server has ended. Class 08 and Node's codes tell only of the connection. */
 const ENDED = /^(?!08|E)\w{5}$/;
 
+/** Without a deadline, looks on connections that have fallen silent would take the pool's other half. */
+const LOOK = { text: heldUp(STALL_MS), query_timeout: 2 * STALL_MS };
+
 type Statement = Parameters<PostgresPool['query']>[0];
 
 /**
@@ -102,9 +105,7 @@ class PoolShare implements PostgresPool {
   async #countHeldUp(): Promise<{ count?: number; error?: unknown }> {
     this.#looks++;
     try {
-      return {
-        count: ((await this.#pool.query({ text: heldUp(STALL_MS) })) as { rows: unknown[] }).rows.length,
-      };
+      return { count: ((await this.#pool.query(LOOK)) as { rows: unknown[] }).rows.length };
     } catch (error) {
       return { error };
     } finally {

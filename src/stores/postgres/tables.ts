@@ -25,7 +25,7 @@ export const TABLES_SQL: string = Object.values(TABLES).join('\n');
 const SET_UP_LOCK = 0x6c65_6173_656b_6974n;
 
 /**
- * Creates leasekit's tables in the first schema of the search path, unless they exist. Several processes may
+ * Creates leasekit's tables in the first schema of the search path, unless it has them. Several processes may
  * call this at once. Where the tables exist it blocks no writes and needs no right to create them.
  */
 export async function createTables(pool: PostgresPool): Promise<void> {

@@ -351,6 +351,17 @@ describe('a pool that the application shares', () => {
     expect((await read(store, 'c')).stamp).toBe(ABSENT);
   });
 
+  test('is used again when all its connections, the idle ones too, have fallen silent', async () => {
+    const proxy = await startProxy(server);
+    const pool = connect({ port: proxy.port, max: 4, idleTimeoutMillis: 0 });
+    const store = postgresStore(pool);
+    onTestFinished(() => proxy.stop());
+    for (const client of await Promise.all([1, 2, 3, 4].map(() => pool.connect()))) client.release();
+    proxy.silence(({ id }) => id < 4);
+    for (const name of ['a', 'b']) read(store, name).catch(() => {});
+    expect(await until('an answer', () => read(store, 'c'))).toMatchObject({ stamp: ABSENT });
+  });
+
   test('gives back the place of a silent connection while another keeps answering', async () => {
     const proxy = await startProxy(server);
     const pool = connect({ port: proxy.port, max: 4 });
