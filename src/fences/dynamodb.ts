@@ -48,6 +48,10 @@ export function withFence<Input extends FencedWrite>(
   if (typeof document !== 'boolean') {
     throw new OptionError('document', `must be true or false; got ${describe(document)}.`);
   }
+  // A document client would store the other form as a map, which no later fence can be compared with.
+  if (!document && Object.values(input.Item ?? input.Key ?? {}).some(isPlainKey)) {
+    throw new OptionError('document', 'must be true for the input of a DynamoDBDocumentClient, as this is.');
+  }
   const value = document ? fence : { N: String(fence) };
   const { Item, UpdateExpression, ConditionExpression } = input;
   const id = freePlaceholder(input);
@@ -64,6 +68,10 @@ export function withFence<Input extends FencedWrite>(
     ExpressionAttributeNames: { ...input.ExpressionAttributeNames, [`#${id}`]: attribute },
     ExpressionAttributeValues: { ...input.ExpressionAttributeValues, [`:${id}`]: value },
   };
+}
+
+function isPlainKey(value: unknown): boolean {
+  return ['string', 'number', 'bigint'].includes(typeof value) || ArrayBuffer.isView(value);
 }
 
 /** Reusing the placeholder of an earlier fence would replace its check. */

@@ -45,8 +45,10 @@ export async function checkFence(tx: FenceTransaction, resource: string, fence: 
     run(tx, CHECK_SQL, [recordName('', resource), String(fence)]),
   ]);
   const errors = outcomes.flatMap((outcome) => (outcome.status === 'rejected' ? [outcome.reason] : []));
+  // Only there, since a query builder's error for the check may quote the resource.
+  if (outcomes[0].status === 'rejected' && findIn(outcomes[0].reason, NO_TRANSACTION))
+    throw outsideTransaction();
   for (const error of errors) {
-    if (findIn(error, NO_TRANSACTION)) throw outsideTransaction();
     const highest = findIn(error, REFUSAL)?.[1];
     if (highest) throw new StaleFenceError(resource, fence, Number(highest), error);
   }

@@ -133,6 +133,12 @@ describe('checkFence', () => {
     },
   );
 
+  test('a resource that looks like an error code is text, also where errors quote it', async () => {
+    const resource = `${uniquePrefix()}:25P01`;
+    await commitFence(resource, 5);
+    await expect(checkFence(throughDrizzle(await begin()), resource, 4)).rejects.toThrow('is stale');
+  });
+
   describe.each([
     ['a pipelined client', (client) => client],
     ['a function over a pipelined client', prepared],
@@ -305,6 +311,8 @@ describe('withFence', () => {
       ExpressionAttributeValues: { ':leasekitFence': 3 },
     });
     expect(() => withFence(new PutItemCommand(input), 3)).toThrow('with an Item or a Key');
+    for (const plain of [input, { TableName, Key: { id: 7 } }, { TableName, Key: { id: Buffer.of(1) } }])
+      expect(() => withFence(plain, 3)).toThrow('document must be true');
     expect(() => withFence(input, '3')).toThrow('Convert it with Number()');
     expect(() => withFence(input, 3, { attribute: '' })).toThrow('attribute must be');
   });
