@@ -103,6 +103,27 @@ describe('half way through a clear, a page', () => {
     expect(scans()).toBe(1);
   });
 
+  test('that could not be cached does not make the next reader wait out minLoadIntervalMs', async () => {
+    fakeTimers(clocks);
+    const [{ store }, prefix] = [inProcess(), uniquePrefix()];
+    const reader = cacheOn(store, { prefix, minLoadIntervalMs: 5000 });
+    await pageOf(reader, 500);
+    await vi.advanceTimersByTimeAsync(5001);
+    const { finish } = await halfClear(store, prefix);
+    expect((await pageOf(reader, 450)).source).toBe('uncached');
+    await finish();
+    expect(await pageOf(reader, 450)).toMatchObject({ value: 450, source: 'filled' });
+  });
+
+  test('is cached while the retries of clears are refused their scan', async () => {
+    fakeTimers(clocks);
+    const { store } = inProcess();
+    const refused = cacheOn(intercepted(store, (method, _, send) => (method === 'scan' ? never() : send())));
+    await Promise.allSettled([refused.clear(), refused.clear()]);
+    await vi.advanceTimersByTimeAsync(3001);
+    expect((await pageOf(cacheOn(store), 450)).source).toBe('filled');
+  });
+
   test('is cached again within 3 s of clears that overlapped', async () => {
     fakeTimers(clocks);
     const cache = cacheOn(inProcess().store);
@@ -157,23 +178,74 @@ describeStores('a list whose outer keys always land first', (context) => {
       tags: chain[level],
     });
 
+  async function swapOutsideIn(store, swaps, reader) {
+    const results = [];
+    for (const swap of swaps.toReversed()) {
+      results.unshift(...(await store.swap([swap])));
+      await build(reader, 450);
+    }
+    return results;
+  }
+
   test.each(['invalidate', 'invalidateTags'])('leaves no old page after %s', async (change) => {
     const prefix = uniquePrefix();
     const reader = cacheOn(await context.open(), { prefix });
     const store = await context.open();
-    const outsideIn = intercepted(store, async (method, [swaps], send) => {
-      if (method !== 'swap') return send();
-      const results = [];
-      for (const swap of swaps.toReversed()) {
-        results.unshift(...(await store.swap([swap])));
-        await build(reader, 450);
-      }
-      return results;
-    });
+    const outsideIn = intercepted(store, (method, [swaps], send) =>
+      method === 'swap' ? swapOutsideIn(store, swaps, reader) : send(),
+    );
     await build(reader, 500);
     await cacheOn(outsideIn, { prefix })[change](chain);
     expect(await build(reader, 450)).toBe(450);
   });
+
+  test.each(['never taken', 'lost'])('leaves no old page after a write whose lease was %s', async (lease) => {
+    const prefix = uniquePrefix();
+    const reader = cacheOn(await context.open(), { prefix });
+    const store = await context.open();
+    let hasCommitted = false;
+    const writer = intercepted(store, (method, [swaps], send) => {
+      if (method !== 'swap') return send();
+      if (hasCommitted) return swapOutsideIn(store, swaps, reader);
+      return lease === 'lost' ? send() : Promise.reject(new Error('down'));
+    });
+    const change = async () => {
+      for (const key of chain) {
+        const name = `${prefix}:c#${key}`;
+        const [{ stamp }] = await store.read([name]);
+        await store.swap([{ name, expected: stamp, draft: undefined }]);
+      }
+      expect(await reader.read('page', () => build(reader, 500, 1), { tags: 'page' })).toMatchObject({
+        source: 'filled',
+      });
+      hasCommitted = true;
+    };
+    await cacheOn(writer, { prefix }).write(chain, change, { ifUnavailable: 'proceed' });
+    expect(await build(reader, 450)).toBe(450);
+  });
+});
+
+test('a write that keeps its lease ends in one pass', async () => {
+  const { store, counts } = counted(inProcess().store);
+  const cache = cacheOn(store);
+  await pageOf(cache, 500);
+  await cache.write(['price', 'page'], () => Object.assign(counts, { read: 0, swap: 0 }));
+  expect(counts).toMatchObject({ read: 0, swap: 2 });
+});
+
+test('a long clear in-process lets the event loop turn', async () => {
+  fakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'performance'] });
+  let hasTurned = false;
+  const slow = intercepted(inProcess().store, (method, [, cursor], send) => {
+    if (method !== 'scan') return send();
+    vi.advanceTimersByTime(100);
+    return { names: [], cursor: cursor ? undefined : 'next' };
+  });
+  setImmediate(() => {
+    hasTurned = true;
+  });
+  await cacheOn(slow).clear();
+  expect(hasTurned).toBe(true);
 });
 
 test('a list goes once where no loader reads its own prefix, and a single key always does', async () => {

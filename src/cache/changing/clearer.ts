@@ -1,3 +1,4 @@
+import { Pace } from '../../common/pace.ts';
 import { LeaseLostError, UnsupportedError } from '../../errors.ts';
 import { EVERYTHING } from '../../memory-tier/messages.ts';
 import type { ScanPage, Seen } from '../../store/contract.ts';
@@ -38,11 +39,10 @@ export class Clearer {
     await this.#owed.announce(EVERYTHING).finally(paid);
   }
 
-  /** Starting again would wipe the healthy shards at each retry, so the page that failed is tried first. */
+  /** Starting again would take the lease and wipe the healthy shards at each retry, so the page that failed is tried first. */
   async retry(): Promise<void> {
     const { cursor, until = 0 } = this.#stuck ?? {};
-    if (cursor !== undefined && this.#parts.settings.runtime.monotonic() < until)
-      await this.#clearPage(cursor);
+    await this.#clearPage(this.#parts.settings.runtime.monotonic() < until ? cursor : undefined);
     await this.clear();
   }
 
@@ -64,8 +64,11 @@ export class Clearer {
     let cursor: string | undefined;
     try {
       await groupChanges.noteClear();
-      do cursor = await this.#clearPage(cursor);
-      while (cursor !== undefined);
+      const pace = new Pace(settings.runtime);
+      do {
+        if (pace.isDue) await pace.makeWay();
+        cursor = await this.#clearPage(cursor);
+      } while (cursor !== undefined);
     } catch (error) {
       this.#stuck = { cursor, until: settings.runtime.monotonic() + STUCK_PAGE_MS };
       this.#owed.addEverything();

@@ -13,14 +13,11 @@ import { EMPTY } from '../entry/entry.ts';
 import { encodeEntry } from '../entry/format.ts';
 import type { Parts } from '../parts.ts';
 import { Clearer } from './clearer.ts';
-import { attemptEach, conclude, hasLanded, mayBeWatched } from './landing.ts';
+import { attemptInPasses, conclude, mayBeWatched } from './landing.ts';
 import { Owed } from './owed.ts';
 
 /** For a retry, which has only what is owed to say. */
 const NOTHING_NEW: Change = { version: undefined, unversioned: false };
-
-/** The longest chain of values, each built from the one before, that a list is sure to remove. */
-const MAX_LEVELS = 3;
 
 /** Invalidates keys, tags and the whole prefix: first in the store, then in every memory tier. */
 export class Invalidator {
@@ -103,13 +100,8 @@ export class Invalidator {
     await this.owed.close();
   }
 
-  /** A list lands in any order. Each further pass removes one level of what was built from it half way. */
-  async #inPasses(names: readonly string[], drop: (name: string) => Promise<Seen>): Promise<Result[]> {
-    for (let pass = 1; ; pass++) {
-      const outcomes = await attemptEach(names, drop, this.#sliceSize);
-      if (names.length < 2 || pass === MAX_LEVELS || !outcomes.every(hasLanded)) return outcomes;
-      if (pass === 1 && !(await this.#parts.nesting.isInUse())) return outcomes;
-    }
+  #inPasses(names: readonly string[], drop: (name: string) => Promise<Seen>): Promise<Result[]> {
+    return attemptInPasses(names, drop, () => this.#parts.nesting.isInUse(), this.#sliceSize);
   }
 
   #drop(key: string, given: Change, found: Seen = UNSEEN): Promise<Seen> {

@@ -3,6 +3,9 @@ import { aboutKey } from '../../errors.ts';
 import type { Result, Seen } from '../../store/contract.ts';
 import type { Owed } from './owed.ts';
 
+/** The longest chain of values, each built from the one before, that a list is sure to remove. */
+const MAX_LEVELS = 3;
+
 export function hasLanded(outcome: Result | undefined): outcome is Seen {
   return outcome !== undefined && 'stamp' in outcome;
 }
@@ -24,6 +27,23 @@ export async function attemptEach(
       outcomes.push(result.status === 'fulfilled' ? result.value : result.reason);
   }
   return outcomes;
+}
+
+/**
+ * A list lands in any order. If `mayBeRebuilt` says so after the first pass, each further one removes a level of
+ * what was built from it half way.
+ */
+export async function attemptInPasses(
+  names: readonly string[],
+  attempt: (name: string) => Promise<Seen>,
+  mayBeRebuilt: () => Promise<boolean> | boolean,
+  size?: number,
+): Promise<Result[]> {
+  for (let pass = 1; ; pass++) {
+    const outcomes = await attemptEach(names, attempt, size);
+    if (names.length < 2 || pass === MAX_LEVELS || !outcomes.every(hasLanded)) return outcomes;
+    if (pass === 1 && !(await mayBeRebuilt())) return outcomes;
+  }
 }
 
 /**

@@ -8,7 +8,7 @@ import { beginWrite, endWrite, UNVERSIONED } from '../entry/change-rules.ts';
 import type { Policy } from '../entry/entry.ts';
 import type { Parts } from '../parts.ts';
 import type { WriteContext } from '../types.ts';
-import { attemptEach, conclude } from './landing.ts';
+import { attemptEach, attemptInPasses, conclude } from './landing.ts';
 import type { Owed } from './owed.ts';
 
 /** The writer is told that its lease is lost when this share of it has passed without a renewal. */
@@ -92,6 +92,8 @@ class WriteLease {
   #renewal: Timer;
   #expiry: Timer;
   #ended = false;
+  /** Some key has been found without the lease, so its old value may have been cached meanwhile. */
+  #hasLapsed = false;
 
   constructor(
     parts: Parts,
@@ -125,29 +127,37 @@ class WriteLease {
     }
     for (const key of keys) this.#keys.add(key);
     try {
-      await this.#everywhere(keys, (entry, now) => beginWrite(entry, now, this.#id, this.#policy));
+      const begin: Rule = (entry, now) => beginWrite(entry, now, this.#id, this.#policy);
+      // All at once: a renewal would take a key that has not begun for one whose lease had lapsed.
+      await conclude(this.#owed, 'keys', keys, await attemptEach(keys, (key) => this.#update(key, begin)));
     } catch (error) {
       if (!this.#proceed) throw error;
       settings.reporter.report(error);
     }
   }
 
-  end(owe: (failed: readonly string[]) => void): Promise<void> {
-    const { settings } = this.#parts;
+  async end(owe: (failed: readonly string[]) => void): Promise<void> {
+    const { settings, nesting } = this.#parts;
     this.#ended = true;
     this.#renewal.cancel();
     this.#expiry.cancel();
-    return this.#everywhere([...this.#keys], (entry, now) => endWrite(entry, now, this.#id, settings), owe);
+    const keys = [...this.#keys];
+    const end: Rule = (entry, now) => endWrite(entry, now, this.#id, settings);
+    const mayBeRebuilt = (): Promise<boolean> | false => this.#hasLapsed && nesting.isInUse();
+    const outcomes = await attemptInPasses(keys, (key) => this.#updateHeld(key, end), mayBeRebuilt);
+    await conclude(this.#owed, 'keys', keys, outcomes, owe);
   }
 
-  async #everywhere(
-    keys: readonly string[],
-    rule: Rule,
-    owe?: (failed: readonly string[]) => void,
-  ): Promise<void> {
-    // All at once: a renewal would take a key that has not begun for one whose lease had lapsed.
-    const outcomes = await attemptEach(keys, (key) => this.#update(key, rule));
-    await conclude(this.#owed, 'keys', keys, outcomes, owe);
+  /** Updates a key that should have the lease, and notes if it has not. */
+  async #updateHeld(key: string, rule: Rule, onLapse?: () => void): Promise<Seen> {
+    let isHeld = false;
+    const seen = await this.#update(key, (entry, ...rest) => {
+      isHeld = entry.writers?.some((writer) => writer.id === this.#id) ?? false;
+      return rule(entry, ...rest);
+    });
+    this.#hasLapsed ||= !isHeld;
+    if (!isHeld) onLapse?.();
+    return seen;
   }
 
   /** Whether the lease had to grow. It doubles, so that many small additions cause few renewals. */
@@ -177,12 +187,8 @@ class WriteLease {
     const askedAt = settings.runtime.monotonic();
     const policy = this.#policy;
     const lapsed = new Set<string>();
-    const renewOne = (key: string): Promise<Seen> =>
-      this.#update(key, (entry, now) => {
-        if (entry.writers?.some((writer) => writer.id === this.#id)) lapsed.delete(key);
-        else lapsed.add(key);
-        return beginWrite(entry, now, this.#id, policy);
-      });
+    const renew: Rule = (entry, now) => beginWrite(entry, now, this.#id, policy);
+    const renewOne = (key: string): Promise<Seen> => this.#updateHeld(key, renew, () => lapsed.add(key));
     try {
       await Promise.all([...this.#keys].map(renewOne));
       if (this.#ended) return;

@@ -56,6 +56,11 @@ export function releaseLease(entry: Entry, id: string, policy: Policy): Entry | 
   return { ...entry, lease: undefined, backoff: backsOff ? { until: afterWrite(backoffMs) } : undefined };
 }
 
+/** After a load that may have been built from an old value. Its readers must not wait a whole interval for the next. */
+export function releaseDoubtful(entry: Entry, id: string, policy: Policy): Entry | undefined {
+  return releaseLease({ ...entry, cooldown: undefined }, id, policy);
+}
+
 /** After a load whose value is not to be cached. It has still shown that the expired one is out of date. */
 export function releaseUncached(entry: Entry, id: string, policy: Policy, now: number): Entry | undefined {
   if (!entry.value || entry.stale || now < freshUntil(entry.value)) return releaseLease(entry, id, policy);

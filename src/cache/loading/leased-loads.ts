@@ -2,7 +2,7 @@ import type { Timer } from '../../common/runtime.ts';
 import { publishRefusedFill } from '../../diagnostics/cache.ts';
 import type { Seen } from '../../store/contract.ts';
 import type { Entry } from '../entry/entry.ts';
-import { releaseUncached } from '../entry/lease-rules.ts';
+import { releaseDoubtful, releaseUncached } from '../entry/lease-rules.ts';
 import { passesFloor } from '../entry/version-rules.ts';
 import { lifetimeOf, storable, versionOf } from '../filling.ts';
 import type { Parts } from '../parts.ts';
@@ -89,7 +89,8 @@ export class LeasedLoads {
       // The loader read a doubtful value, or chose a replica before a tag showed that it should not have.
       const misled = load.doubtful || (load.recentlyChanged && load.toldRecentlyChanged === false);
       const sentAt = settings.runtime.monotonic();
-      if (misled) await lease.release('uncached');
+      if (load.doubtful) await lease.release('uncached', releaseDoubtful);
+      else if (misled) await lease.release('uncached');
       else if (!toStore) await lease.release('uncached', releaseUncached);
       else if (await lease.fill(toStore, version))
         return { payload, source: 'filled', until: sentAt + toStore.freshMs, doubtful: false };

@@ -1,4 +1,5 @@
 import { abortable, onAbort } from '../../common/abort.ts';
+import { Pace } from '../../common/pace.ts';
 import { isThenable } from '../../common/thenable.ts';
 import { StoreError } from '../../errors.ts';
 import type { Copy } from '../../memory-tier/copies.ts';
@@ -24,8 +25,6 @@ import { Read } from './read.ts';
 
 /** A longer `getMany` goes slice by slice, or its first leases would run out while it takes the last. */
 const KEYS_PER_SLICE = 2000;
-/** Slices that need no I/O make way after this long, so that the process can renew its other leases. */
-const MAX_BUSY_MS = 50;
 
 type OptionsOf = (key: string, index: number) => CallOptions;
 
@@ -120,16 +119,12 @@ export class Reader {
     signal: AbortSignal | undefined,
     detailed: boolean,
   ): Promise<unknown[]> {
-    const { runtime } = this.#reading.settings;
     // A bad tag is refused before anything is loaded.
     const options = keys.map(optionsOf);
     const values: unknown[] = [];
-    let yieldedAt = runtime.monotonic();
+    const pace = new Pace(this.#reading.settings.runtime);
     for (let from = 0; from < keys.length; from += this.#keysPerSlice) {
-      if (runtime.monotonic() - yieldedAt > MAX_BUSY_MS) {
-        await new Promise<void>((resolve) => runtime.afterIo(resolve));
-        yieldedAt = runtime.monotonic();
-      }
+      if (pace.isDue) await pace.makeWay();
       signal?.throwIfAborted();
       const slice = keys.slice(from, from + this.#keysPerSlice);
       const optionsAt: OptionsOf = (_, index) => options[from + index] as CallOptions;
