@@ -14,7 +14,7 @@ describe.each(clientNames)('an outage through %s', (name) => {
   });
   afterAll(() => server.stop());
 
-  async function setUp() {
+  async function setUp(deadlines = { storeTimeoutMs: 400, leaseMs: 1000 }) {
     const proxy = await startProxy(server);
     const [far, near] = [await connect(name, proxy), await connect(name, server)];
     onTestFinished(async () => {
@@ -26,7 +26,7 @@ describe.each(clientNames)('an outage through %s', (name) => {
     return {
       proxy,
       counts,
-      cache: cacheOn(store, { prefix, storeTimeoutMs: 400, leaseMs: 1000 }),
+      cache: cacheOn(store, { prefix, ...deadlines }),
       other: cacheOn(redisStore(near.client), { prefix }),
     };
   }
@@ -55,7 +55,8 @@ describe.each(clientNames)('an outage through %s', (name) => {
   );
 
   test('a fill that arrives late stores nothing old', async () => {
-    const { proxy, cache, other, counts } = await setUp();
+    // Only the fill may time out, and only the invalidation may end its lease.
+    const { proxy, cache, other, counts } = await setUp({ storeTimeoutMs: 1500, leaseMs: 20_000 });
     await until(
       'a working cache',
       async () => (await cache.read(uniquePrefix(), () => 1)).source === 'filled',

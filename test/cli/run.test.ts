@@ -108,7 +108,9 @@ describe('the command', () => {
 
   /** `set -m` gives the job a process group, to which a terminal would send its signals. */
   async function asJob(job, command) {
-    const shell = startInShell(`set -m; ${job} & echo job $(jobs -p); wait -f $!`, line(command));
+    // Bash's `wait -f` can loop for ever if the job ends just after it was continued.
+    const wait = 'set +m; while kill -0 $! 2>/dev/null; do sleep 0.05; done';
+    const shell = startInShell(`set -m; ${job} & echo job $(jobs -p); ${wait}`, line(command));
     const [, group] = await shell.printed(/job (\d+)\n/);
     await shell.printed(/started/);
     return { shell, group, signal: (signal) => process.kill(-group, signal) };
@@ -281,8 +283,11 @@ describe('the command and its children are gone before the lock passes on', () =
     setsid sleep 40 & apart=$!
     echo guard $PPID pids $$ $plain $grouped $apart; wait`);
 
-  async function startStubborn(url = server.url) {
-    const running = start(line(stubborn, ['--lease', '2s'], url));
+  /** Where the lease runs out, the killing has a tenth of it, which must outlast a slow moment. */
+  const ROOMY_LEASE = '8s';
+
+  async function startStubborn(lease = '2s', url = server.url) {
+    const running = start(line(stubborn, ['--lease', lease], url));
     const [, guard, list] = await running.printed(/guard (\d+) pids (.*)\n/);
     const pids = list.split(' ');
     expect(pids.filter(isRunning)).toHaveLength(4);
@@ -297,7 +302,7 @@ describe('the command and its children are gone before the lock passes on', () =
   test('when the store goes silent', async () => {
     const proxy = await startProxy(server);
     onTestFinished(() => proxy.stop());
-    const running = await startStubborn(`redis://127.0.0.1:${proxy.port}`);
+    const running = await startStubborn(ROOMY_LEASE, `redis://127.0.0.1:${proxy.port}`);
     proxy.silence();
     await running.expectSafeTakeover();
     expect(await running.ended).toMatchObject({ code: 76, stderr: expect.stringContaining('lost') });
@@ -311,7 +316,7 @@ describe('the command and its children are gone before the lock passes on', () =
   });
 
   test('when leasekit is stopped', async () => {
-    const running = await startStubborn();
+    const running = await startStubborn(ROOMY_LEASE);
     running.child.kill('SIGSTOP');
     await running.expectSafeTakeover();
     running.child.kill('SIGCONT');
@@ -328,7 +333,7 @@ describe('the command and its children are gone before the lock passes on', () =
   test('when the guard is stopped and the store goes silent', async () => {
     const proxy = await startProxy(server);
     onTestFinished(() => proxy.stop());
-    const running = await startStubborn(`redis://127.0.0.1:${proxy.port}`);
+    const running = await startStubborn(ROOMY_LEASE, `redis://127.0.0.1:${proxy.port}`);
     process.kill(running.guard, 'SIGSTOP');
     proxy.silence();
     await running.expectSafeTakeover().finally(() => process.kill(running.guard, 'SIGCONT'));

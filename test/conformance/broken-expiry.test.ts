@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { test } from 'vitest';
 import { runExample } from '../expiring/doc-example.ts';
+import { fakeTimers } from '../support/fake-timers.ts';
 import { expectCaught } from './expect-caught.ts';
 
 const { mapStore } = runExample('writing-a-store.md', 'A complete example');
@@ -60,10 +61,12 @@ test.each([
   ['sets the lifetime on every creating read', 'not extend a lifetime', createSetsLifetime],
   ['sets the lifetime on a refused swap', 'not shorten a lifetime', refusalSetsLifetime],
   ['sets the lifetime on a refused swap', 'not extend a lifetime', refusalSetsLifetime],
-])('a store that %s fails "%s"', (_fault, part, replace) =>
-  expectCaught(
+])('a store that %s fails "%s"', (_fault, part, replace) => {
+  // This clock stands still during a stall. A check lets a store pass if its record ends too soon to judge.
+  fakeTimers({ toFake: ['Date'], shouldAdvanceTime: true });
+  return expectCaught(
     part,
     broken(() => ({})),
     broken(replace),
-  ),
-);
+  );
+});

@@ -32,7 +32,7 @@ test.each(['in use', 'being checked'])(
 
 test('a process that stalls for longer than the timeout keeps its connection', async () => {
   const server = await startMemcached();
-  const client = new Memcache({ nodes: [server.address], timeout: 500 });
+  const client = new Memcache({ nodes: [server.address], timeout: 1500 });
   onTestFinished(async () => void (await Promise.all([client.disconnect(), server.stop()])));
   const store = memcachedStore(client);
   await put(store, 'key', draft('value'));
@@ -40,7 +40,7 @@ test('a process that stalls for longer than the timeout keeps its connection', a
   const before = read(store, 'key');
   // The command leaves, but its reply is not looked at before the next one is sent.
   await new Promise((resolve) => process.nextTick(resolve));
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 600);
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1600);
   const results = await Promise.all([before, read(store, 'key')]);
   expect(results.map(({ data }) => data)).toEqual(['value', 'value']);
 });

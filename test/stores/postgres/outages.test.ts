@@ -3,6 +3,7 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vit
 import { recoveringPool } from '../../../src/cli/connect/postgres-pool.ts';
 import { ABSENT, UNGUARDED } from '../../../src/index.ts';
 import { postgresStore, TABLES_SQL } from '../../../src/postgres.ts';
+import { SWAP } from '../../../src/stores/postgres/statements.ts';
 import { startPgBouncer } from '../../support/pgbouncer-server.ts';
 import { type PostgresServer, startPostgres } from '../../support/postgres-server.ts';
 import { startProxy } from '../../support/proxy.ts';
@@ -28,6 +29,12 @@ function connect(config: pg.PoolConfig) {
   const pool = new pg.Pool({ ...server.config, user: 'plain', max: 4, ...config }).on('error', () => {});
   onTestFinished(() => pool.end());
   return pool;
+}
+
+/** Only writes get the short `query_timeout`, so that a slow moment fails no read and no look at the server. */
+function withHastyWrites(pool: pg.Pool) {
+  const query = (config) => pool.query(config.text === SWAP ? { ...config, query_timeout: 500 } : config);
+  return { options: pool.options, query };
 }
 
 async function proxied() {
@@ -63,7 +70,7 @@ describe('a statement whose connection is closed while the table is locked', () 
     [4, 2],
     [1, 1],
   ])('keeps its place after query_timeout, in a pool of %i', async (max, places) => {
-    const store = postgresStore(connect({ max, query_timeout: 500 }));
+    const store = postgresStore(withHastyWrites(connect({ max })));
     const unlock = await lockTable();
     for (let n = 0; n < places; n++) await expect(write(store)).rejects.toThrow('Query read timeout');
     await expect(write(store)).rejects.toThrow(HELD_UP);
@@ -87,10 +94,10 @@ describe('a statement whose connection is closed while the table is locked', () 
 describe('a statement that timed out on a silent connection', () => {
   async function timedOut() {
     const proxy = await proxied();
-    const store = postgresStore(connect({ port: proxy.port, max: 2, query_timeout: 500 }));
+    const store = postgresStore(withHastyWrites(connect({ port: proxy.port, max: 2 })));
     await read(store, 'a');
     proxy.silence(({ id }) => id === 0);
-    await expect(read(store, 'a')).rejects.toThrow('Query read timeout');
+    await expect(write(store)).rejects.toThrow('Query read timeout');
     return { proxy, store };
   }
 
@@ -112,12 +119,12 @@ describe('a statement that timed out on a silent connection', () => {
 describe('a commit that waits for an absent standby', () => {
   test.each([
     ['as it is', {}],
-    ['after query_timeout', { query_timeout: 500 }],
+    ['after query_timeout', {}, withHastyWrites],
     ['under SET ROLE', { options: '-c role=plain' }],
-  ])('keeps its place %s, and leaves the loaders half the pool', async (_, config) => {
+  ])('keeps its place %s, and leaves the loaders half the pool', async (_, config, wrap = (pool) => pool) => {
     const pool = connect({ user: 'synced', ...config });
     onTestFinished(endWaits);
-    const store = postgresStore(pool);
+    const store = postgresStore(wrap(pool));
     for (let n = 0; n < 2; n++) write(store).catch(() => {});
     await untilWaiting(2);
     await expect(write(store)).rejects.toThrow(HELD_UP);

@@ -130,6 +130,8 @@ test.each([
 ])('if a write is still committing when the old record expires, %s', async (name, act, data) => {
   const [store, rival] = [open(), await slowCommitter()];
   const lease = await until('a fill within its lease', async () => {
+    // A fill that came too late has locked the row, and the next lease would wait for it for ever.
+    await rival.client.query('ROLLBACK; BEGIN');
     const seen = await put(store, name, draft('lease', { ttlMs: 400 }));
     return (await swap(rival.store, name, seen.stamp, draft('filled'))).wrote && seen;
   });
@@ -276,12 +278,15 @@ describe('the clean-up', () => {
       CREATE TRIGGER stall AFTER DELETE ON leasekit_records REFERENCING OLD TABLE AS gone EXECUTE FUNCTION stall()`);
     onTestFinished(async () => void (await server.query('DROP FUNCTION stall CASCADE')));
     await plantRows('slow', 400, '-1 hour');
-    const pool = connect({ statement_timeout: 300 });
+    const [hasty, patient] = [connect({ statement_timeout: 300 }), connect()];
     const sizes = [];
     const store = postgresStore({
       query(config) {
-        if (config.text === CLEAN_UP) sizes.push(Number(config.values[0]));
-        return pool.query(config);
+        if (config.text !== CLEAN_UP) return patient.query(config);
+        const size = Number(config.values[0]);
+        sizes.push(size);
+        // A slow moment must not cancel one that is small enough.
+        return (size > 200 ? hasty : patient).query(config);
       },
     });
     await until(
