@@ -99,12 +99,22 @@ export class Member {
     );
   }
 
+  /** Only a new subscription's `ready` tells why the bus cannot connect. */
+  #subscribeAgain(): void {
+    const old = this.#subscription;
+    this.#subscribed = false;
+    this.#subscribe();
+    // Closed second, or the bus would drop the connection that it is opening.
+    void old?.close();
+  }
+
   #probe(): void {
     const { group, gateway } = this.#parts;
     if (++this.#unansweredProbes > PROBES_PER_CONNECTION) {
       this.#unansweredProbes = 0;
       this.#bus.reconnect();
-      const message = `No messages arrive from the ${gateway.store.label} store; the memory tier is off until they do. They use a second connection: check the network, and the server's limit on clients.`;
+      if (this.#subscribed) this.#subscribeAgain();
+      const message = `No messages arrive from the ${gateway.store.label} store; the memory tier is off until they do. They use a second connection: check its login, the network, and the server's limit on clients.`;
       this.#fail(new StoreError('STORE_UNAVAILABLE', message));
     }
     if (this.#subscribed) void this.#publish(group, encodeProbe(this.id), true);
