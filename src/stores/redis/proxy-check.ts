@@ -45,7 +45,7 @@ export class ProxyCheck {
     if (!this.#isSuspect) return send();
     const now = performance.now();
     if (!this.#check || now >= this.#check.until)
-      this.#check = { isRefused: this.#findsShards(name), until: now + SHARE_CHECK_MS };
+      this.#check = { isRefused: this.#findsShards(name).catch(inconclusive), until: now + SHARE_CHECK_MS };
     const check = this.#check;
     return check.isRefused.then((isRefused) => {
       if (isRefused) throw new Error(SHARDING_PROXY);
@@ -54,16 +54,27 @@ export class ProxyCheck {
     });
   }
 
+  /** Whether a script about `name` reaches every record: not where slots are checked. Rejects behind such a proxy. */
+  async reachesAll(name: string): Promise<boolean> {
+    try {
+      if (await this.#findsShards(name)) throw new Error(SHARDING_PROXY);
+      return true;
+    } catch (error) {
+      if (isCrossSlot(error)) return false;
+      throw error;
+    }
+  }
+
   async #findsShards(name: string): Promise<boolean> {
     // They start with a real name, so that ACL rules allow them.
     const names = Array.from({ length: PROBES }, () => name + randomToken());
-    try {
-      await this.#probe(names);
-      return new Set(await Promise.all(names.map((each) => this.#probe([each])))).size > 1;
-    } catch (error) {
-      if (isCrossSlot(error)) throw error;
-      // Any other failure shows nothing. The next return to an earlier incarnation brings another check.
-      return false;
-    }
+    await this.#probe(names);
+    return new Set(await Promise.all(names.map((each) => this.#probe([each])))).size > 1;
   }
+}
+
+/** Only CROSSSLOT shows anything. The next return to an earlier incarnation brings another check. */
+function inconclusive(error: unknown): false {
+  if (isCrossSlot(error)) throw error;
+  return false;
 }

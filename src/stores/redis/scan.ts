@@ -1,17 +1,13 @@
 import { createHash } from 'node:crypto';
 import type { ScanPage } from '../../store/contract.ts';
 import type { Driver } from './driver.ts';
+import type { ProxyCheck } from './proxy-check.ts';
 import { ON_REPLICA, Script } from './script.ts';
 import { shardsIn, slotOf } from './slots.ts';
 
 const KEYS_PER_PAGE = '1000';
-/** A proxy with several shards refuses a script that declares this many names. */
-const SCATTERED_NAMES = 32;
 /** Starts the cursor of a scan by script, which a proxy's own SCAN could not continue. */
 const BY_SCRIPT = 's';
-
-/** The clients whose scans try a script first. */
-const preferScript = new WeakSet<Driver>();
 
 /** Its key only steers it to a primary. With ARGV[4], it also gives that node's view of the cluster. */
 const SCAN = new Script(`
@@ -23,40 +19,50 @@ return page`);
 
 type Page = [cursor: string, keys: string[], nodes?: string];
 
-/** One page of the names that start with `prefix`, without the client's `keyPrefix`. */
-export async function scan(driver: Driver, prefix: string, cursor: string | undefined): Promise<ScanPage> {
-  const pattern = `${(driver.keyPrefix + prefix).replace(/[\\*?[\]]/g, '\\$&')}*`;
-  const [next, keys] = await (driver.isCluster
-    ? scanCluster(driver, prefix, pattern, cursor)
-    : scanNode(driver, prefix, pattern, cursor));
-  const names = keys.map((key) => key.slice(driver.keyPrefix.length));
-  return { names, cursor: next === '0' ? undefined : next };
-}
+/** Lists a store's names, page by page. */
+export class Scanner {
+  readonly #driver: Driver;
+  readonly #proxyCheck: ProxyCheck;
+  #hasFailedPlainly = false;
 
-/** Some proxies spread only a plain SCAN over their shards, and twemproxy hangs up on one. So each way backs the other. */
-async function scanNode(
-  driver: Driver,
-  prefix: string,
-  pattern: string,
-  cursor: string | undefined,
-): Promise<Page> {
-  const { sendToPrimary } = driver;
-  const plainly = (position: string): Promise<Page> =>
-    sendToPrimary?.('SCAN', [position, 'MATCH', pattern, 'COUNT', KEYS_PER_PAGE]) as Promise<Page>;
-  const byScript = async (position: string): Promise<Page> => {
-    const names = Array.from({ length: sendToPrimary ? SCATTERED_NAMES : 1 }, (_, n) => prefix + n);
-    const [next, keys] = await SCAN.run<Page>(driver, names, [position, pattern, KEYS_PER_PAGE]);
-    return [next === '0' ? next : BY_SCRIPT + next, keys];
-  };
-  if (cursor !== undefined) return cursor.startsWith(BY_SCRIPT) ? byScript(cursor.slice(1)) : plainly(cursor);
-  if (!sendToPrimary) return byScript('0');
-  const [first, second] = preferScript.has(driver) ? [byScript, plainly] : [plainly, byScript];
-  try {
-    return await first('0');
-  } catch (error) {
-    if (second === byScript) preferScript.add(driver);
-    else preferScript.delete(driver);
-    return second('0').catch(() => Promise.reject(error));
+  constructor(driver: Driver, proxyCheck: ProxyCheck) {
+    this.#driver = driver;
+    this.#proxyCheck = proxyCheck;
+  }
+
+  /** One page of the names that start with `prefix`, without the client's `keyPrefix`. */
+  async scan(prefix: string, cursor: string | undefined): Promise<ScanPage> {
+    const { keyPrefix, isCluster } = this.#driver;
+    const pattern = `${(keyPrefix + prefix).replace(/[\\*?[\]]/g, '\\$&')}*`;
+    const [next, keys] = await (isCluster
+      ? scanCluster(this.#driver, prefix, pattern, cursor)
+      : this.#scanNode(prefix, pattern, cursor));
+    return { names: keys.map((key) => key.slice(keyPrefix.length)), cursor: next === '0' ? undefined : next };
+  }
+
+  /** Some proxies spread only a plain SCAN over their shards. twemproxy hangs up on one, so there a script stands in. */
+  async #scanNode(prefix: string, pattern: string, cursor: string | undefined): Promise<Page> {
+    const { sendToPrimary } = this.#driver;
+    const byScript = async (position = '0'): Promise<Page> => {
+      const [next, keys] = await SCAN.run<Page>(this.#driver, [prefix], [position, pattern, KEYS_PER_PAGE]);
+      return [next === '0' ? next : BY_SCRIPT + next, keys];
+    };
+    if (!sendToPrimary || cursor?.startsWith(BY_SCRIPT)) return byScript(cursor?.slice(BY_SCRIPT.length));
+    const plainly = (): Promise<Page> => {
+      this.#hasFailedPlainly = false;
+      return sendToPrimary('SCAN', [
+        cursor ?? '0',
+        'MATCH',
+        pattern,
+        'COUNT',
+        KEYS_PER_PAGE,
+      ]) as Promise<Page>;
+    };
+    if (cursor !== undefined) return plainly();
+    const page = this.#hasFailedPlainly ? undefined : await plainly().catch(() => undefined);
+    if (page) return page;
+    this.#hasFailedPlainly = true;
+    return (await this.#proxyCheck.reachesAll(prefix)) ? byScript().catch(plainly) : plainly();
   }
 }
 

@@ -8,7 +8,7 @@ import type { Driver } from './driver.ts';
 import { ProxyCheck } from './proxy-check.ts';
 import { Records } from './records.ts';
 import { Router } from './router.ts';
-import { scan } from './scan.ts';
+import { Scanner } from './scan.ts';
 import { isCrossSlot } from './slots.ts';
 
 /** From this mean size, keeping records out of Lua saves more than a second command costs. */
@@ -52,10 +52,10 @@ class RedisStore implements Store {
   readonly minBatch: number | undefined;
   readonly maxDataBytes = 32 * 2 ** 20;
   readonly bus: Bus;
-  readonly #driver: Driver;
   readonly #records: Records;
   readonly #router: Router;
   readonly #proxyCheck: ProxyCheck;
+  readonly #scanner: Scanner;
   /** Also set when a plain client turns out to be talking to a node in cluster mode. */
   #hasSlots: boolean;
 
@@ -63,11 +63,11 @@ class RedisStore implements Store {
     this.bus = new RedisBus(driver, restartProtection);
     // On a cluster a batch is already split, by node.
     this.minBatch = driver.isCluster ? undefined : 8;
-    this.#driver = driver;
     this.#records = new Records(driver, restartProtection, (origin) => {
       if (!this.#hasSlots) this.#proxyCheck.notice(origin);
     });
     this.#proxyCheck = new ProxyCheck((names) => this.#records.incarnationAt(names));
+    this.#scanner = new Scanner(driver, this.#proxyCheck);
     // Behind a plain client there may be a proxy, whose shards would not refuse each other's keys.
     this.#router = new Router(driver, crossSlotScripts && driver.isCluster);
     this.#hasSlots = driver.isCluster;
@@ -106,7 +106,7 @@ class RedisStore implements Store {
   }
 
   scan(prefix: string, cursor: string | undefined): Promise<ScanPage> {
-    return scan(this.#driver, prefix, cursor);
+    return this.#scanner.scan(prefix, cursor);
   }
 
   /** CROSSSLOT comes before a script runs, so the batch can be sent again. Other errors are thrown on. */

@@ -31,6 +31,23 @@ describe('twemproxy', () => {
       await expect(locks[call]('a')).rejects.toThrow('a proxy spreads');
   });
 
+  test('over several servers a scan is refused, also as the first call', async () => {
+    const store = redisStore(connect(await proxyOver(3)));
+    await expect(store.scan('a', undefined)).rejects.toThrow('a proxy spreads the keys');
+  });
+
+  test('an outage behind it does not bring back the scan on which it hangs up', async () => {
+    const server = await started(startRedis());
+    const client = connect(await started(startTwemproxy([server])));
+    const store = redisStore(client);
+    await store.scan('a', undefined);
+    let closes = 0;
+    client.on('close', () => closes++);
+    await server.kill();
+    await expect(store.scan('a', undefined)).rejects.toThrow();
+    expect(closes).toBe(0);
+  });
+
   test.each([
     ['one server', 1, ''],
     ['a keyPrefix with a hash tag', 3, '{app}:'],
@@ -67,7 +84,7 @@ describe('twemproxy', () => {
 
 test('where a script reaches only one shard, it does not stand in for a SCAN that failed', async () => {
   const client = connect((await started(startCluster({ primaries: 1 }))).primaries[0]);
-  let refusals = 1;
+  let refusals = 2;
   const call = (...args) =>
     args[0] === 'SCAN' && refusals-- > 0 ? Promise.reject(new Error('cut off')) : client.call(...args);
   const store = redisStore(Object.assign(Object.create(client), { call }));
