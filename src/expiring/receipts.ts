@@ -10,11 +10,14 @@ export interface Terms {
   readonly clock: Store['clock'];
   /** How long receipts, and a record that holds them, are kept at least. 0 where nothing is ever resent. */
   readonly keepMs: number;
+  /** A delete writes even where it finds nothing. What has expired by our clock may be alive by another client's. */
+  readonly deletesBlindly: boolean;
 }
 
 export function termsOf({ clock, local }: Pick<Store, 'clock' | 'local'>): Terms {
   // Where clients judge ages, the margin must also cover the gap between their clocks.
-  return { clock, keepMs: local ? 0 : clock === 'store' ? 10_000 : 300_000 };
+  const keepMs = local ? 0 : clock === 'store' ? 10_000 : 300_000;
+  return { clock, keepMs, deletesBlindly: clock === 'client' };
 }
 
 /** Names one swap. A writer has one swap of a record under way at a time. */

@@ -59,8 +59,7 @@ export function plan(
   const outcomes = operations.map((operation): Outcome => {
     try {
       const [next, outcome] = step(state, operation, key);
-      // What has expired by our clock may be alive by another client's, so there a delete always writes.
-      changed ||= next !== state || (operation.kind === 'delete' && terms.clock === 'client');
+      changed ||= next !== state || (operation.kind === 'delete' && terms.deletesBlindly);
       state = next;
       return outcome;
     } catch (error) {

@@ -45,11 +45,12 @@ export class Turn {
   async claim(roundTripMs: number, giveUpAt: number): Promise<void> {
     const { runtime } = this.#gateway;
     const ttlMs = Math.min(Math.ceil(50 + 2 * WRITES_BETWEEN_LOOKS * roundTripMs), MAX_TURN_MS);
+    const claim = { data: `t1 ${this.#writer}`, ttlMs, durable: true };
     let rival = { stamp: '', since: 0 };
     while (runtime.monotonic() < giveUpAt) {
-      const { data, stamp } = await this.#gateway.read(this.#name, { data: `t1 ${this.#writer}`, ttlMs });
+      const { data, stamp } = await this.#gateway.read(this.#name, claim);
       if (data === undefined) return;
-      if (data === `t1 ${this.#writer}`) {
+      if (data === claim.data) {
         this.#claimStamp = stamp;
         return;
       }

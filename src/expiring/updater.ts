@@ -2,6 +2,7 @@ import { Deferred } from '../common/deferred.ts';
 import type { Reporter } from '../common/reporter.ts';
 import { randomToken } from '../common/token.ts';
 import { aboutKey, StoreError } from '../errors.ts';
+import type { Seen } from '../store/contract.ts';
 import { Gateway } from '../store/gateway.ts';
 import { absolute } from '../store/moment.ts';
 import { namespace, recordName } from '../store/names.ts';
@@ -47,6 +48,8 @@ export class Updater {
   readonly #lanes = new Map<string, Lane>();
   readonly #writer = randomToken();
   #serial = 0;
+  /** Until then a swap that failed may still land, on the monotonic clock. */
+  #straysUntil = Number.NEGATIVE_INFINITY;
   #idle: Deferred<void> | undefined;
 
   constructor(settings: StoreSettings) {
@@ -117,7 +120,7 @@ export class Updater {
     }
     for (let misses = 0; ; ) {
       const ticket = { writer: this.#writer, serial: ++this.#serial };
-      const { outcomes, write } = plan(view, lane.operations, lane.key, ticket, this.#terms);
+      const { outcomes, write } = plan(view, lane.operations, lane.key, ticket, this.#presentTerms());
       if (!write) {
         // With no swap to vouch for it, a view answers only the calls made before it was asked for.
         if (view !== guess) return answer(lane, outcomes, view.seen.now, view.seen.now);
@@ -141,6 +144,12 @@ export class Updater {
     }
   }
 
+  /** A stray swap would otherwise still match after a delete that found nothing. */
+  #presentTerms(): Terms {
+    const mayStray = this.#gateway.runtime.monotonic() < this.#straysUntil;
+    return mayStray ? { ...this.#terms, deletesBlindly: true } : this.#terms;
+  }
+
   async #read(lane: Lane): Promise<View> {
     lane.involved = lane.calls.length;
     return this.#guesses.learn(lane.name, await this.#gateway.read(lane.name));
@@ -156,7 +165,13 @@ export class Updater {
     const { runtime } = this.#gateway;
     const { name, key } = lane;
     const [sentAt, sentAtWall] = [runtime.monotonic(), runtime.wall()];
-    const reply = await this.#gateway.swap({ name, expected: view.seen.stamp, draft: write.draft });
+    let reply: Seen;
+    try {
+      reply = await this.#gateway.swap({ name, expected: view.seen.stamp, draft: write.draft });
+    } catch (error) {
+      this.#straysUntil = runtime.monotonic() + this.#terms.keepMs;
+      throw error;
+    }
     const after = this.#guesses.learn(name, reply);
     // The monotonic clock stands still while the machine sleeps.
     const elapsedMs = Math.max(after.seenAt - sentAt, runtime.wall() - sentAtWall);

@@ -35,7 +35,7 @@ export function queueDraft(entries: readonly QueueEntry[]): Draft | undefined {
   const texts = entries.map(
     (entry) => `${entry.ticket},${entry.reserveMs},${entry.since},${entry.expiresAt}`,
   );
-  return { data: `Q1 ${texts.join(' ')}`, ttlMs: ENTRY_LIFE_MS };
+  return { data: `Q1 ${texts.join(' ')}`, ttlMs: ENTRY_LIFE_MS, durable: true };
 }
 
 /** A released lock waits for its successor long enough for one that missed the wake-up to poll. */

@@ -14,7 +14,7 @@ export interface Draft {
   readonly ttlMs: number;
   /** Only a swap that names this record's stamp may change it. */
   readonly guarded?: boolean;
-  /** Losing it early would break a promise. A store that can refuse a write rather than evict does so. */
+  /** It is no cached value: losing it early would break a promise, if only of fairness. A store that can refuse a write rather than evict does so. */
   readonly durable?: boolean;
 }
 

@@ -1,11 +1,12 @@
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { redisStore } from '../../src/stores/redis/store.ts';
+import { gate } from '../support/gate.ts';
 import { startProxy } from '../support/proxy.ts';
 import { connect } from '../support/redis-clients.ts';
 import { type RedisServer, startRedis } from '../support/redis-server.ts';
 import { uniquePrefix } from '../support/stores.ts';
 import { until } from '../support/until.ts';
-import { mapOn } from './helpers.ts';
+import { interceptor, mapOn } from './helpers.ts';
 
 let server: RedisServer;
 beforeAll(async () => {
@@ -47,6 +48,22 @@ test('rejects while the store is silent, and recovers by itself', async () => {
   expect(results.map(({ reason }) => reason?.code)).toEqual(Array(3).fill('STORE_TIMEOUT'));
   silence.release();
   expect(await until('recovery', () => map.get('k'))).toBe('code');
+});
+
+test('a set that timed out does not land after a later delete', async () => {
+  const { client, close } = await connect('ioredis', server);
+  onTestFinished(close);
+  const { wrap, beforeSwap } = interceptor();
+  const store = wrap(redisStore(client));
+  const swap = vi.spyOn(store, 'swap');
+  const map = mapOn(store, { storeTimeoutMs: 1500 });
+  const delayed = gate();
+  beforeSwap(delayed.wait);
+  await expect(map.set('login', 'user')).rejects.toMatchObject({ code: 'STORE_TIMEOUT' });
+  expect(await until('recovery', async () => [await map.delete('login')])).toEqual([false]);
+  delayed.open();
+  await swap.mock.results[0].value;
+  expect(await map.get('login')).toBeUndefined();
 });
 
 test('keeps records across a restart from a snapshot', async () => {

@@ -1,4 +1,6 @@
 import { describe, expect, test } from 'vitest';
+import { mapOn } from '../../expiring/helpers.ts';
+import { newLocks } from '../../locks/support.ts';
 import { clientNames } from '../../support/redis-clients.ts';
 import { DOCUMENTED_COMMANDS, flavors, startRedis, untilReplicating } from '../../support/redis-server.ts';
 import { uniquePrefix } from '../../support/stores.ts';
@@ -17,6 +19,30 @@ describe.each(flavors)('%s', (flavor) => {
     const login = { username, password: 'secret', clientOptions };
     return (await open(name, target, login, storeOptions)).store;
   }
+
+  test('without INFO, waiters for a lock still queue', async () => {
+    const [store, prefix, errors] = [await openAs('ioredis', '~* &* +@all -info'), uniquePrefix(), []];
+    const [holder, waiter] = [1, 2].map(() =>
+      newLocks({ store, prefix, onError: (error) => errors.push(error) }),
+    );
+    const lease = await holder.acquire('job');
+    const waiting = waiter.acquire('job');
+    await expect.poll(() => server().command('KEYS', `${prefix}:*`)).toHaveLength(2);
+    await lease.release();
+    expect((await waiting).fence).toBeGreaterThan(lease.fence);
+    expect(errors).toEqual([]);
+  });
+
+  test('without INFO, maps that fight over a count all get their turn', async () => {
+    const prefix = uniquePrefix();
+    const count = async () => {
+      const map = mapOn(await openAs('ioredis', '~* &* +@all -info'), { prefix });
+      for (let n = 0; n < 200; n++) await map.increment('hits');
+      return map;
+    };
+    const [map] = await Promise.all([count(), count(), count(), count()]);
+    expect(await map.get('hits')).toBe(800);
+  });
 
   describe.each(clientNames)('with %s', (name) => {
     test('without INFO, only deletes and durable writes go through', async () => {
