@@ -13,6 +13,8 @@ const app = Fastify({ logger: { level: 'warn' } });
 const warn = (error) => app.log.warn(error);
 
 const pool = new pg.Pool({ connectionString: database }).on('error', warn);
+// A client that the server ends while it is checked out raises its error on itself, not on the pool.
+pool.on('connect', (client) => client.on('error', warn));
 const connection = new Redis(redisUrl).on('error', warn);
 const cache = new LeaseCache({ connection, prefix: 'shop', ttlMs: 300_000, memory: true });
 const locks = new Locks({ connection, prefix: 'shop-jobs', leaseMs: 3000 });
@@ -89,9 +91,6 @@ async function countTakings(fence) {
     throw error;
   }
 }
-// A client that the server ends while it is checked out raises its error on itself, not on the pool.
-pool.on('connect', (client) => client.on('error', warn));
-
 const shutdown = new AbortController();
 const leading = locks.lead(
   'takings',
@@ -106,6 +105,8 @@ const leading = locks.lead(
 
 process.once('SIGTERM', async () => {
   shutdown.abort();
+  // A connection whose request was under way would otherwise be kept alive for over a minute.
+  setInterval(() => app.server.closeIdleConnections(), 100).unref();
   await Promise.all([app.close(), leading, feed.stop()]);
   await Promise.all([cache.close(), locks.close(), pool.end()]);
   connection.disconnect();
