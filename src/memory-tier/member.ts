@@ -89,6 +89,8 @@ export class Member {
     subscription.ready.then(
       () => {
         this.#subscribed = true;
+        // Probes that were never sent must not count against a connection that was slow to open.
+        this.#unansweredProbes = 0;
         this.step();
       },
       (cause) => {

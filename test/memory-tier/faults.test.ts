@@ -1,10 +1,11 @@
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { redisStore } from '../../src/index.ts';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { LeaseCache, memoryStore, redisStore } from '../../src/index.ts';
 import { cacheOn, warm } from '../cache/helpers.ts';
 import { remoteCache } from '../cache/remote-cache.ts';
+import { fakeTimers } from '../support/fake-timers.ts';
 import { startProxy, subscribers } from '../support/proxy.ts';
 import { clientNames, connect } from '../support/redis-clients.ts';
 import { startCluster } from '../support/redis-cluster.ts';
@@ -129,6 +130,31 @@ describe.each(clientNames)('through %s', (client) => {
     await warm(reader, 'k', 'new');
   });
 });
+
+test.each([100, 300, 500, 700, 900])(
+  'a deaf member comes back over a slow link that opens in %i ms',
+  async (openMs) => {
+    fakeTimers();
+    const store = memoryStore();
+    const subscribe = store.bus.subscribe.bind(store.bus);
+    let connection = 0;
+    store.bus.reconnect = () => void connection++;
+    store.bus.subscribe = (channel, hear) => {
+      const { close } = subscribe(channel, (message) => {
+        const sentOn = connection;
+        setTimeout(() => sentOn > 0 && sentOn === connection && hear(message), 450);
+      });
+      return { ready: new Promise((resolve) => setTimeout(resolve, connection && openMs)), close };
+    };
+    const cache = new LeaseCache({ store, prefix: 'p', ttlMs: 60_000, memory: true, onError() {} });
+    onTestFinished(() => cache.close());
+    const first = cache.get('k', () => 1);
+    await vi.advanceTimersByTimeAsync(10_000);
+    await first;
+    await cache.get('k', () => 1);
+    expect((await cache.read('k', () => 1)).source).toBe('memory');
+  },
+);
 
 test('all four clients share one tier on a Valkey cluster', async () => {
   const cluster = await startCluster({ flavor: 'valkey' });
