@@ -30,12 +30,12 @@ export function decodeQueue(data: string | undefined, now: number): QueueEntry[]
   });
 }
 
-export function queueDraft(entries: readonly QueueEntry[]): Draft | undefined {
+export function queueDraft(entries: readonly QueueEntry[], durable: boolean): Draft | undefined {
   if (entries.length === 0) return undefined;
   const texts = entries.map(
     (entry) => `${entry.ticket},${entry.reserveMs},${entry.since},${entry.expiresAt}`,
   );
-  return { data: `Q1 ${texts.join(' ')}`, ttlMs: ENTRY_LIFE_MS, durable: true };
+  return { data: `Q1 ${texts.join(' ')}`, ttlMs: ENTRY_LIFE_MS, durable };
 }
 
 /** A released lock waits for its successor long enough for one that missed the wake-up to poll. */

@@ -50,9 +50,11 @@ export class Queue {
   }
 
   #change(rule: (entries: QueueEntry[], now: number) => QueueEntry[] | undefined): Promise<void> {
+    // Redis without INFO takes only durable records. In-process, one would take the room of a lock.
+    const durable = !this.#context.settings.store.local;
     const updating = this.#context.gateway.update(this.#seen, ({ data, stamp, now }) => {
       const entries = rule(decodeQueue(data, now), now);
-      return entries && { name: this.#name, expected: stamp, draft: queueDraft(entries) };
+      return entries && { name: this.#name, expected: stamp, draft: queueDraft(entries, durable) };
     });
     return this.#learn(updating);
   }

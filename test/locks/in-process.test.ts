@@ -27,6 +27,17 @@ test('100,000 names leave nothing in the store, and fences rise though the clock
   expect(await fenceOf('0').finally(() => clock.mockRestore())).toBeGreaterThan(first);
 });
 
+test('a queue takes no room from locks in a store that is nearly full', async () => {
+  const store = memoryStore({ maxEntries: 2 });
+  const [holder, rival] = [newLocks({ store }), newLocks({ store })];
+  const lease = await holder.acquire('a');
+  const waiting = rival.acquire('a');
+  await expect.poll(() => store.size).toBe(2);
+  expect(await holder.tryAcquire('b')).toBeDefined();
+  await lease.release();
+  await waiting;
+});
+
 describe('under fake timers', () => {
   function instances(length: number) {
     vi.useFakeTimers();
