@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import { Deferred } from '../common/deferred.ts';
 import type { Reporter } from '../common/reporter.ts';
 import { randomToken } from '../common/token.ts';
@@ -14,6 +15,7 @@ import { damagedRecord, type Operation, type Outcome, plan, type View, type Writ
 import { MISSES_BEFORE_CLAIMING, shouldLookForClaim, Turn } from './turns.ts';
 
 const MAX_CALLS_WAITING_PER_KEY = 1_000_000;
+const MAX_STRAYS = 10_000;
 /** How long a change may keep losing to other writers, in multiples of `storeTimeoutMs`. */
 const PATIENCE_IN_TIMEOUTS = 10;
 
@@ -46,10 +48,10 @@ export class Updater {
   readonly #turnSpace: string;
   readonly #patienceMs: number;
   readonly #lanes = new Map<string, Lane>();
+  /** By name: until when, on the monotonic clock, a failed swap may still bring a record about. */
+  readonly #strays = new LRUCache<string, number>({ maxSize: MAX_STRAYS, sizeCalculation: () => 1 });
   readonly #writer = randomToken();
   #serial = 0;
-  /** Until then a swap that failed may still land, on the monotonic clock. */
-  #straysUntil = Number.NEGATIVE_INFINITY;
   #idle: Deferred<void> | undefined;
 
   constructor(settings: StoreSettings) {
@@ -120,7 +122,7 @@ export class Updater {
     }
     for (let misses = 0; ; ) {
       const ticket = { writer: this.#writer, serial: ++this.#serial };
-      const { outcomes, write } = plan(view, lane.operations, lane.key, ticket, this.#presentTerms());
+      const { outcomes, write } = plan(view, lane.operations, lane.key, ticket, this.#termsFor(lane));
       if (!write) {
         // With no swap to vouch for it, a view answers only the calls made before it was asked for.
         if (view !== guess) return answer(lane, outcomes, view.seen.now, view.seen.now);
@@ -145,8 +147,9 @@ export class Updater {
   }
 
   /** A stray swap would otherwise still match after a delete that found nothing. */
-  #presentTerms(): Terms {
-    const mayStray = this.#gateway.runtime.monotonic() < this.#straysUntil;
+  #termsFor({ name }: Lane): Terms {
+    const until = this.#strays.peek(name);
+    const mayStray = until !== undefined && this.#gateway.runtime.monotonic() < until;
     return mayStray ? { ...this.#terms, deletesBlindly: true } : this.#terms;
   }
 
@@ -169,7 +172,7 @@ export class Updater {
     try {
       reply = await this.#gateway.swap({ name, expected: view.seen.stamp, draft: write.draft });
     } catch (error) {
-      this.#straysUntil = runtime.monotonic() + this.#terms.keepMs;
+      if (lane.operations.some(mayCreate)) this.#strays.set(name, runtime.monotonic() + this.#terms.keepMs);
       throw error;
     }
     const after = this.#guesses.learn(name, reply);
@@ -194,6 +197,10 @@ export class Updater {
 
 function mayWrite({ kind }: Operation): boolean {
   return kind !== 'get';
+}
+
+function mayCreate({ kind }: Operation): boolean {
+  return kind === 'set' || kind === 'add' || kind === 'increment';
 }
 
 function takeInvolved(lane: Lane): Call[] {

@@ -66,6 +66,15 @@ test('a set that timed out does not land after a later delete', async () => {
   expect(await map.get('login')).toBeUndefined();
 });
 
+test('a full server that refused a set still lets other keys be deleted', async () => {
+  const map = await open(server, {});
+  await map.set('login', 'user');
+  await server.command('CONFIG', 'SET', 'maxmemory', '1');
+  onTestFinished(async () => void (await server.command('CONFIG', 'SET', 'maxmemory', '0')));
+  await expect(map.set('new', 'user')).rejects.toThrow('full');
+  expect([await map.delete('absent'), await map.delete('login')]).toEqual([false, true]);
+});
+
 test('keeps records across a restart from a snapshot', async () => {
   const map = await open(server, {});
   await map.set('login', 'user');
