@@ -103,8 +103,8 @@ export class Waiter {
   }
 
   #pollMs(queue: Queue): number {
-    const { runtime, store, pollMs } = this.#context.settings;
-    if (store.bus) return pollMs;
+    const { runtime, pollMs } = this.#context.settings;
+    if (this.#context.wakeups.isListening) return pollMs;
     const position = queue.entries.findIndex((entry) => entry.ticket === this.#ticket);
     if (position !== this.#place.position) this.#place = { position, since: runtime.monotonic() };
     return pollDelayMs(position, runtime.monotonic() - this.#place.since, pollMs);

@@ -28,6 +28,7 @@ export class Wakeups {
   readonly #rooms = new Map<string, Room>();
   readonly #publishing = new Set<Promise<void>>();
   #watchers = 0;
+  #isListening = false;
   #subscription: Subscription | undefined;
   #subscribeAt = Number.NEGATIVE_INFINITY;
 
@@ -40,6 +41,11 @@ export class Wakeups {
   /** Open watches, on all topics. */
   get watchers(): number {
     return this.#watchers;
+  }
+
+  /** Whether the store has taken the subscription. An ACL or a proxy may never let it. */
+  get isListening(): boolean {
+    return this.#isListening;
   }
 
   watch(topic: string): Watch {
@@ -119,7 +125,10 @@ export class Wakeups {
     this.#subscription = subscription;
     // What was published before the subscription took hold is gone, so everybody looks again.
     subscription.ready.then(
-      () => this.#ringAll(),
+      () => {
+        this.#isListening = true;
+        this.#ringAll();
+      },
       (cause) => {
         if (this.#subscribeAt === Number.POSITIVE_INFINITY) return;
         this.#subscription = undefined;

@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { mapOn } from '../../expiring/helpers.ts';
 import { newLocks } from '../../locks/support.ts';
 import { clientNames } from '../../support/redis-clients.ts';
@@ -31,6 +31,18 @@ describe.each(flavors)('%s', (flavor) => {
     await lease.release();
     expect((await waiting).fence).toBeGreaterThan(lease.fence);
     expect(errors).toEqual([]);
+  });
+
+  test('without channels, a waiter for a lock looks often', async () => {
+    const [store, prefix] = [await openAs('ioredis', '~* resetchannels +@all'), uniquePrefix()];
+    const [holder, waiter] = [1, 2].map(() => newLocks({ store, prefix, pollMs: 4000 }));
+    const lease = await holder.acquire('job');
+    const reads = vi.spyOn(store, 'read');
+    const waiting = waiter.acquire('job', { waitMs: 30_000 });
+    // At pollMs these would take longer than the wait.
+    await expect.poll(() => reads.mock.calls.length).toBeGreaterThan(12);
+    await lease.release();
+    expect((await waiting).fence).toBeGreaterThan(lease.fence);
   });
 
   test('without INFO, maps that fight over a count all get their turn', async () => {
