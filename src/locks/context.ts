@@ -6,6 +6,8 @@ import { namespace, recordName } from '../store/names.ts';
 import { Wakeups } from '../store/wakeups.ts';
 import type { LockSettings } from './options.ts';
 
+type RecordKind = 'lock' | 'queue' | 'done' | 'trial';
+
 /** What the parts of one `Locks` share. */
 export class Context {
   readonly settings: LockSettings;
@@ -14,7 +16,7 @@ export class Context {
   /** The last reply about each busy queue, and when it came on the monotonic clock. */
   readonly queueReplies: LRUCache<string, { seen: Seen; at: number }> = new LRUCache({ max: 64 });
   closed = false;
-  readonly #spaces: Record<'lock' | 'queue' | 'done', string>;
+  readonly #spaces: Record<RecordKind, string>;
   readonly #chores = new Set<Promise<unknown>>();
 
   constructor(settings: LockSettings) {
@@ -25,12 +27,13 @@ export class Context {
       lock: namespace(prefix, 'l'),
       queue: namespace(prefix, 'q'),
       done: namespace(prefix, 'o'),
+      trial: namespace(prefix, 'ot'),
     };
     this.wakeups = new Wakeups(this.gateway, this.#spaces.queue, reporter);
   }
 
   /** The store's name for one of the records of the lock `name`. */
-  recordName(kind: 'lock' | 'queue' | 'done', name: string): string {
+  recordName(kind: RecordKind, name: string): string {
     return recordName(this.#spaces[kind], name);
   }
 

@@ -1,8 +1,8 @@
 import { abortable } from '../common/abort.ts';
 import { sleep } from '../common/runtime.ts';
 import { randomToken } from '../common/token.ts';
-import { LockBusyError, messageOf, StoreError } from '../errors.ts';
-import type { Seen } from '../store/contract.ts';
+import { aboutKey, LockBusyError, messageOf, StoreError } from '../errors.ts';
+import { type Draft, type Seen, UNGUARDED } from '../store/contract.ts';
 import type { Context } from './context.ts';
 import type { OnceWaiters } from './once-waiters.ts';
 import { unreadable } from './record.ts';
@@ -11,6 +11,7 @@ import { runLocked } from './running.ts';
 import type { LockedWork, OnceResult } from './types.ts';
 
 const SUCCESS = /^O1 [\w-]+$/;
+const TRIAL: Draft = { data: 'T1', ttlMs: 1, durable: true };
 
 /**
  * Runs `work` under the lock, unless a success is on record. A success is recorded before the release, and
@@ -43,6 +44,7 @@ export async function runOnce<T>(
   return runLocked(context.settings, lease, async (): Promise<OnceResult<T>> => {
     const seen = await look();
     if (hasSucceeded(seen)) return { ran: false };
+    if (seen.data === undefined) await checkRoom(context, name);
     if (lease.remainingMs === 0) throw lease.loss;
     const value = await work(lease);
     // Work that was told to stop may have returned without finishing.
@@ -56,6 +58,14 @@ export async function runOnce<T>(
 
 function successAgeMs({ data, now, writtenAt }: Seen): number {
   return data === undefined ? Number.POSITIVE_INFINITY : now - writtenAt;
+}
+
+/** A full store still passes a lock on. Every waiter would run the work, and none could record that. */
+async function checkRoom(context: Context, name: string): Promise<void> {
+  const trial = { name: context.recordName('trial', name), expected: UNGUARDED, draft: TRIAL };
+  await context.gateway.swap(trial).catch((error) => {
+    throw aboutKey(error, name);
+  });
 }
 
 /** Tries for one lease, since giving up means that the work may run again. */

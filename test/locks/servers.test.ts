@@ -28,6 +28,19 @@ describe('on Redis', () => {
     return { proxy, locks: newLocks({ connection: client, prefix: uniquePrefix(), ...options }) };
   }
 
+  test('once does not run again for the next caller while the server is too full to record it', async () => {
+    const { locks } = await open({ leaseMs: 3000 });
+    onTestFinished(async () => void (await server.command('CONFIG', 'SET', 'maxmemory', '0')));
+    let runs = 0;
+    const work = async () => {
+      runs++;
+      await server.command('CONFIG', 'SET', 'maxmemory', '1');
+    };
+    await expect(locks.once('job', work, { keepMs: 60_000 })).rejects.toThrow('may run again');
+    await expect(locks.once('job', work, { keepMs: 60_000 })).rejects.toThrow('full');
+    expect(runs).toBe(1);
+  });
+
   test('fences rise across a flush, and a restart from an old snapshot', async () => {
     const prefix = uniquePrefix();
     const fences = [];
