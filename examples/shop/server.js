@@ -91,6 +91,7 @@ async function countTakings(fence) {
     throw error;
   }
 }
+
 const shutdown = new AbortController();
 const leading = locks.lead(
   'takings',

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { Locks, memoryStore } from '../../src/index.ts';
+import { fakeTimers } from '../support/fake-timers.ts';
 import { gate } from '../support/gate.ts';
 import { lazyQueries } from '../support/lazy.ts';
 import { newLocks } from './support.ts';
@@ -40,8 +41,7 @@ test('a queue takes no room from locks in a store that is nearly full', async ()
 
 describe('under fake timers', () => {
   function instances(length: number) {
-    vi.useFakeTimers();
-    onTestFinished(() => void vi.useRealTimers());
+    fakeTimers();
     const store = memoryStore();
     return Array.from({ length }, () => newLocks({ store }));
   }

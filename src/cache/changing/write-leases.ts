@@ -186,18 +186,18 @@ class WriteLease {
     const { settings, announcer } = this.#parts;
     const askedAt = settings.runtime.monotonic();
     const policy = this.#policy;
-    const lapsed = new Set<string>();
+    const lapsed: string[] = [];
     const renew: Rule = (entry, now) => beginWrite(entry, now, this.#id, policy);
-    const renewOne = (key: string): Promise<Seen> => this.#updateHeld(key, renew, () => lapsed.add(key));
+    const renewOne = (key: string): Promise<Seen> => this.#updateHeld(key, renew, () => lapsed.push(key));
     try {
       await Promise.all([...this.#keys].map(renewOne));
       if (this.#ended) return;
       this.#expiry.cancel();
       this.#expiry = this.#expireAfter(settings.runtime.monotonic() - askedAt, policy);
-      if (lapsed.size > 0) {
+      if (lapsed.length > 0) {
         // Values may have been cached during the lapse. The store has now dropped them; memory has not.
         this.#lose();
-        announcer.announce({ keys: [...lapsed] })?.catch((error) => settings.reporter.report(error));
+        announcer.announce({ keys: lapsed })?.catch((error) => settings.reporter.report(error));
       }
     } catch (error) {
       settings.reporter.report(error);

@@ -21,16 +21,14 @@ describe.each(flavors)('%s', (flavor) => {
   }
 
   test('without INFO, waiters for a lock still queue', async () => {
-    const [store, prefix, errors] = [await openAs('ioredis', '~* &* +@all -info'), uniquePrefix(), []];
-    const [holder, waiter] = [1, 2].map(() =>
-      newLocks({ store, prefix, onError: (error) => errors.push(error) }),
-    );
+    const [store, prefix] = [await openAs('ioredis', '~* &* +@all -info'), uniquePrefix()];
+    const [holder, waiter] = [1, 2].map(() => newLocks({ store, prefix }));
     const lease = await holder.acquire('job');
     const waiting = waiter.acquire('job');
     await expect.poll(() => server().command('KEYS', `${prefix}:*`)).toHaveLength(2);
     await lease.release();
     expect((await waiting).fence).toBeGreaterThan(lease.fence);
-    expect(errors).toEqual([]);
+    expect([...holder.errors, ...waiter.errors]).toEqual([]);
   });
 
   test('without channels, a waiter for a lock looks often', async () => {
