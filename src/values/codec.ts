@@ -1,48 +1,48 @@
-import { inspect } from 'node:util';
-import { DevalueError, parse, stringify } from 'devalue';
+import { DevalueError } from 'devalue';
 import { messageOf, ValueError } from '../errors.ts';
 import { EncodedValue } from './encoded.ts';
-import { type Path, survey } from './survey.ts';
-import type { ValueType, ValueTypes } from './types.ts';
+import { type Container, readWithLegend, writeWithLegend } from './legend.ts';
+import { type Converters, readRich, reducersFor, reviversFor, writeRich } from './rich.ts';
+import { survey } from './survey.ts';
+import type { LabelledType, ValueTypes } from './types.ts';
 
-// No JSON text starts with either letter.
+// No JSON text starts with one of these letters.
+const WITH_LEGEND = 'L';
 const WITH_DATES = 'D';
 const RICH = 'R';
 const TYPE_LABEL = 'type:';
 
-type Converters = Record<string, (value: never) => unknown>;
-type Container = Record<string | number, unknown>;
+export interface CodecOptions {
+  /** Only for values that can be loaded again: a process of an earlier release cannot read a legend. */
+  readonly legends?: boolean;
+}
 
-/**
- * Turns values into one line of well-formed text, and back. Plain JSON is stored as it is, JSON with dates
- * beside the paths of those dates, and everything else by devalue, which is several times slower.
- */
+/** Turns values into one line of well-formed text, in the quickest form that holds them, and back. */
 export class Codec {
-  readonly #types: readonly ValueType[];
-  readonly #reducers: Converters = {};
-  readonly #revivers: Converters = {};
+  readonly #types: readonly LabelledType[];
+  readonly #legends: boolean;
+  readonly #reducers: Converters;
+  readonly #revivers: Converters;
 
-  constructor(types: ValueTypes) {
-    this.#types = Object.values(types);
-    for (const [name, type] of Object.entries(types)) {
-      // The array keeps a falsy encoding from reading as "not this type".
-      const label = TYPE_LABEL + encodeURIComponent(name);
-      this.#reducers[label] = (value: unknown) =>
-        typeof value === 'object' && value !== null && type.is(value) && [type.encode(value)];
-      this.#revivers[label] = ([encoded]: [unknown]) => type.decode(encoded);
-    }
-    this.#reducers.bytes = reduceBytes;
-    this.#revivers.bytes = reviveBytes;
-    this.#reducers.fields = reduceFields;
-    this.#revivers.fields = reviveFields;
+  constructor(types: ValueTypes, { legends = false }: CodecOptions = {}) {
+    this.#legends = legends;
+    this.#types = Object.entries(types).map(([name, type]) => ({
+      label: TYPE_LABEL + encodeURIComponent(name),
+      type,
+    }));
+    this.#reducers = reducersFor(this.#types);
+    this.#revivers = reviversFor(this.#types);
   }
 
   /** Throws a `ValueError` that names the field which cannot be stored. */
   encode(value: unknown, key: string): string {
     try {
-      const { rich, dates } = survey(value, this.#types, key);
-      if (rich) return RICH + escapeLoneSurrogates(stringify(value, this.#reducers as never));
-      return dates.length === 0 ? JSON.stringify(value) : WITH_DATES + JSON.stringify([value, dates]);
+      const { rich, legend } = survey(value, this.#types, key);
+      if (!rich && !legend) return JSON.stringify(value);
+      // Rules know "no row" by its text, so a bare `undefined` has one form.
+      if (!rich && legend && this.#legends && value !== undefined)
+        return WITH_LEGEND + writeWithLegend(value, legend, this.#encodeType);
+      return RICH + writeRich(value, this.#reducers);
     } catch (cause) {
       if (cause instanceof ValueError) throw cause;
       const path = `value${cause instanceof DevalueError ? cause.path : ''}`;
@@ -58,22 +58,33 @@ export class Codec {
 
   /** As `decode`, with an `EncodedValue` for each instance of an unknown type. */
   decodeAnyType(text: string, key: string): unknown {
-    return this.#decode(text, key, withStandIns(this.#revivers));
+    return this.#decode(text, key, withUnknownTypes(this.#revivers));
   }
 
   #decode(text: string, key: string, revivers: Converters): unknown {
     try {
+      if (text[0] === WITH_LEGEND)
+        return readWithLegend(text.slice(1), (label, encoded) => decodeType(revivers, label, encoded));
       if (text[0] === WITH_DATES) return reviveDates(JSON.parse(text.slice(1)));
-      return text[0] === RICH ? parse(text.slice(1), revivers as never) : JSON.parse(text);
+      return text[0] === RICH ? readRich(text.slice(1), revivers) : JSON.parse(text);
     } catch (cause) {
       // The parser's own message quotes the value, so it stays in `cause`.
       throw new ValueError('DAMAGED_RECORD', 'A stored value could not be decoded.', { key, cause });
     }
   }
+
+  readonly #encodeType = (wanted: string, instance: unknown): unknown =>
+    this.#types.find(({ label }) => label === wanted)?.type.encode(instance);
+}
+
+function decodeType(revivers: Converters, label: string, encoded: unknown): unknown {
+  const revive = label.startsWith(TYPE_LABEL) ? revivers[label] : undefined;
+  if (!revive) throw new Error(`A stand-in for ${label} is unreadable.`);
+  return revive([encoded] as never);
 }
 
 /** devalue looks a reviver up by its label, and has no hook for labels that it does not know. */
-function withStandIns(known: Converters): Converters {
+function withUnknownTypes(known: Converters): Converters {
   const reviverOf = (label: string): Converters[string] | undefined => {
     if (Object.hasOwn(known, label)) return known[label];
     if (!label.startsWith(TYPE_LABEL)) return undefined;
@@ -89,7 +100,8 @@ function withStandIns(known: Converters): Converters {
   );
 }
 
-function reviveDates(stored: [value: unknown, dates: Path[]]): unknown {
+/** JSON beside the paths of its dates. Stores still hold this form, but nothing writes it. */
+function reviveDates(stored: [value: unknown, dates: (string | number)[][]]): unknown {
   for (const path of stored[1]) {
     let holder = stored as unknown as Container;
     let field: string | number = 0;
@@ -104,40 +116,4 @@ function reviveDates(stored: [value: unknown, dates: Path[]]): unknown {
     holder[field] = date;
   }
   return stored[0];
-}
-
-function escapeLoneSurrogates(json: string): string {
-  return json.replace(/[\ud800-\udfff]/gu, (lone) => `\\u${lone.charCodeAt(0).toString(16)}`);
-}
-
-const isField = Object.prototype.propertyIsEnumerable;
-
-type Fields = [hasPrototype: boolean, entries: [string, unknown][]];
-
-/** devalue refuses a field named `__proto__`, which any JSON may have, and an object's own way to print. */
-function reduceFields(value: unknown): Fields | undefined {
-  if (typeof value !== 'object' || value === null) return undefined;
-  if (!isField.call(value, '__proto__') && !isField.call(value, inspect.custom)) return undefined;
-  if (Object.prototype.toString.call(value) !== '[object Object]') return undefined;
-  return [Object.getPrototypeOf(value) !== null, Object.entries(value)];
-}
-
-function reviveFields([hasPrototype, entries]: Fields): object {
-  const value = Object.fromEntries(entries);
-  return hasPrototype ? value : Object.setPrototypeOf(value, null);
-}
-
-/** devalue would store the whole buffer behind a view, and give a Buffer back as a Uint8Array. */
-function reduceBytes(value: unknown): [string, string] | undefined {
-  if (!ArrayBuffer.isView(value)) return undefined;
-  const bytes = Buffer.from(value.buffer, value.byteOffset, value.byteLength);
-  return [Buffer.isBuffer(value) ? 'Buffer' : value.constructor.name, bytes.toString('base64')];
-}
-
-function reviveBytes([kind, base64]: [string, string]): ArrayBufferView {
-  // Copied out of Node's shared pool, where it would expose and alias other data.
-  const { buffer } = new Uint8Array(Buffer.from(base64, 'base64'));
-  if (kind === 'Buffer') return Buffer.from(buffer);
-  if (!/^(Big)?(Int|Uint|Float)\d+(Clamped)?Array$/.test(kind)) throw new Error('Unknown kind of bytes.');
-  return new (Reflect.get(globalThis, kind) as Uint8ArrayConstructor)(buffer);
 }

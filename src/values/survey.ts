@@ -1,113 +1,125 @@
 import { inspect } from 'node:util';
 import { ValueError } from '../errors.ts';
-import type { ValueType } from './types.ts';
+import { AS_BEFORE, isSameLegend, type Legend } from './legend.ts';
+import type { LabelledType } from './types.ts';
 
 /** Deeper than this, a value is taken to contain itself. */
 const MAX_DEPTH = 256;
 const PATH_STEPS_SHOWN = 12;
 
-export type Path = (string | number)[];
-
 /** What a value needs beyond JSON. */
 export interface Survey {
-  /** It holds something other than JSON and valid dates. */
-  rich: boolean;
-  /** Where its dates are. */
-  readonly dates: Path[];
+  /** Where it holds dates, big integers, `undefined` and registered types. */
+  readonly legend: Legend | undefined;
+  /** It holds something that a legend cannot tell. */
+  readonly rich: boolean;
 }
 
 const ownsField = Object.prototype.hasOwnProperty;
 const TYPED_ARRAY: unknown = Object.getPrototypeOf(Uint8Array);
 
 /** Walks a value, and refuses what would not come back as it went in. */
-export function survey(value: unknown, types: readonly ValueType[], key: string): Survey {
+export function survey(value: unknown, types: readonly LabelledType[], key: string): Survey {
   const surveyor = new Surveyor(types, key);
-  surveyor.visit(value);
-  return surveyor;
+  const legend = surveyor.visit(value);
+  return { legend, rich: surveyor.rich };
 }
 
-class Surveyor implements Survey {
+/** Each visit gives the legend of what it has visited. */
+class Surveyor {
   rich = false;
-  readonly dates: Path[] = [];
-  readonly #path: Path = [];
-  readonly #types: readonly ValueType[];
+  readonly #path: (string | number)[] = [];
+  readonly #types: readonly LabelledType[];
   readonly #key: string;
 
-  constructor(types: readonly ValueType[], key: string) {
+  constructor(types: readonly LabelledType[], key: string) {
     this.#types = types;
     this.#key = key;
   }
 
-  visit(value: unknown): void {
-    if (typeof value === 'string' || typeof value === 'boolean' || value === null) return;
-    if (typeof value === 'number') this.rich ||= !Number.isFinite(value) || Object.is(value, -0);
-    else if (typeof value === 'object') this.#visitObject(value);
-    else if (typeof value === 'bigint' || value === undefined) this.rich = true;
-    else this.#refuse(`a ${typeof value}`);
+  visit(value: unknown): Legend | undefined {
+    if (typeof value === 'string' || typeof value === 'boolean' || value === null) return undefined;
+    if (typeof value === 'object') return this.#visitObject(value);
+    if (typeof value === 'bigint') return 'BigInt';
+    if (value === undefined) return 'undefined';
+    if (typeof value !== 'number') this.#refuse(`a ${typeof value}`);
+    this.rich ||= !Number.isFinite(value) || Object.is(value, -0);
+    return undefined;
   }
 
-  #visitChild(step: string | number, child: unknown): void {
-    if (typeof child === 'string') return;
+  #visitChild(step: string | number, child: unknown): Legend | undefined {
+    if (typeof child === 'string') return undefined;
     if (this.#path.push(step) > MAX_DEPTH) this.#refuse(`circular, or nested more than ${MAX_DEPTH} deep`);
-    this.visit(child);
+    const legend = this.visit(child);
     this.#path.pop();
+    return legend;
   }
 
-  #visitObject(value: object): void {
-    const type = this.#types.length > 0 ? this.#types.find((candidate) => candidate.is(value)) : undefined;
-    const prototype: object | null = Object.getPrototypeOf(value);
-    if (type) {
-      this.rich = true;
-      this.#visitChild('(encoded)', type.encode(value));
-    } else if (prototype === Object.prototype) {
-      this.#visitFields(value);
-    } else if (prototype === Array.prototype) {
-      this.#visitItems(value as unknown[]);
-    } else {
-      this.#visitBuiltIn(value, prototype);
+  #visitObject(value: object): Legend | undefined {
+    const found = this.#types.length > 0 ? this.#types.find(({ type }) => type.is(value)) : undefined;
+    if (found) {
+      // A stand-in is plain JSON.
+      if (this.#visitChild('(encoded)', found.type.encode(value))) this.rich = true;
+      return found.label;
     }
+    const prototype: object | null = Object.getPrototypeOf(value);
+    if (prototype === Object.prototype) return this.#visitFields(value);
+    if (prototype === Array.prototype) return this.#visitItems(value as unknown[]);
+    return this.#visitBuiltIn(value, prototype);
   }
 
-  #visitFields(value: object): void {
+  #visitFields(value: object): Legend | undefined {
     this.rich ||= hasToJson(value);
+    let legend: Legend[] | undefined;
     for (const field in value) {
       // Of the ways to skip inherited fields, V8 makes only this one free.
-      if (ownsField.call(value, field)) this.#visitChild(field, (value as Record<string, unknown>)[field]);
+      if (!ownsField.call(value, field)) continue;
+      const inner = this.#visitChild(field, (value as Record<string, unknown>)[field]);
+      if (!inner) continue;
+      legend ??= [];
+      legend.push(field, inner);
     }
     for (const symbol of Object.getOwnPropertySymbols(value)) {
       // How an object prints is no part of its data. Prisma sets that on rows with computed fields.
       if (symbol !== inspect.custom && Object.prototype.propertyIsEnumerable.call(value, symbol))
         this.#refuse(`an object with a symbol key, ${String(symbol)}`);
     }
+    return legend;
   }
 
-  #visitItems(items: readonly unknown[]): void {
+  #visitItems(items: readonly unknown[]): Legend | undefined {
     this.rich ||= hasToJson(items);
     if (Object.values(items).length > items.length) this.#refuse('an array with named fields');
-    for (let index = 0; index < items.length; index++) this.#visitChild(index, items[index]);
+    let legend: (Legend | number)[] | undefined;
+    let before: Legend | undefined;
+    for (let index = 0; index < items.length; index++) {
+      const inner = this.#visitChild(index, items[index]);
+      if (!inner) continue;
+      this.rich ||= !(index in items);
+      legend ??= [];
+      legend.push(index, isSameLegend(inner, before) ? AS_BEFORE : inner);
+      before = inner;
+    }
+    return legend;
   }
 
   /** Built-ins are known by name, since a test runner's sandbox has its own `Object` and `Date`. */
-  #visitBuiltIn(value: object, prototype: object | null): void {
+  #visitBuiltIn(value: object, prototype: object | null): Legend | undefined {
     const kind = prototype === null ? 'Object' : builtInName(value, prototype);
     if ((kind === 'Date' || kind === 'Map' || kind === 'Set') && Object.keys(value).length > 0) {
       this.#refuse(`a ${kind} with fields of its own`);
     }
-    if (kind === 'Date' && !Number.isNaN((value as Date).getTime())) {
-      // Some applications replace Date's toJSON, to change how their responses show dates.
-      this.rich ||= (value as Date).toJSON() !== (value as Date).toISOString();
-      this.dates.push([...this.#path]);
-      return;
-    }
+    if (kind === 'Date' && !Number.isNaN((value as Date).getTime())) return 'Date';
     this.rich ||= prototype === null || (kind !== 'Object' && kind !== 'Array');
-    if (kind === 'Object') this.#visitFields(value);
-    else if (kind === 'Array') this.#visitItems(value as unknown[]);
-    else if (kind === 'Set') this.#visitItems([...(value as Set<unknown>)]);
+    if (kind === 'Object') return this.#visitFields(value);
+    if (kind === 'Array') return this.#visitItems(value as unknown[]);
+    if (kind === 'Set') this.#visitItems([...(value as Set<unknown>)]);
     else if (kind === 'Map') this.#visitEntries(value as Map<unknown, unknown>);
     else if (kind !== 'Date' && !isBytes(value)) {
       const advice = Array.isArray(value) ? ' Copy it with [...rows], or register it' : ' Register it';
       this.#refuse(`an instance of ${value.constructor?.name || 'a class'}`, `${advice} in types.`);
     }
+    return undefined;
   }
 
   #visitEntries(map: Map<unknown, unknown>): void {

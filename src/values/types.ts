@@ -14,6 +14,12 @@ export interface ValueType<Instance = any, Encoded = any> {
 /** Classes by the name under which they are stored. */
 export type ValueTypes = Readonly<Record<string, ValueType>>;
 
+/** A class, and the label that its instances are stored under. */
+export interface LabelledType {
+  readonly label: string;
+  readonly type: ValueType;
+}
+
 export function checkTypes(types: unknown): ValueTypes {
   const wanted = 'must be { is, encode, decode }, three functions';
   if (typeof types !== 'object' || types === null || Array.isArray(types)) {

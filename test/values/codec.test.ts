@@ -18,10 +18,11 @@ const types = {
     decode: (cents) => new Money(cents),
   },
 };
-const codec = new Codec(types);
+const codec = new Codec(types, { legends: true });
+const withoutLegends = new Codec(types);
 
-function roundTrip(value) {
-  const text = codec.encode(value, 'k');
+function roundTrip(value, writer = codec) {
+  const text = writer.encode(value, 'k');
   expect(text).toMatch(/^[^\0\r\n\ud800-\udfff]+$/u);
   return codec.decode(text, 'k');
 }
@@ -29,19 +30,48 @@ function roundTrip(value) {
 describe('the stored forms', () => {
   test.each([
     ['{"id":1,"tags":["a"],"note":null}', { id: 1, tags: ['a'], note: null }],
-    ['D["1970-01-01T00:00:00.005Z",[[]]]', new Date(5)],
-    ['D[{"at":["1970-01-01T00:00:00.000Z"]},[["at",0]]]', { at: [new Date(0)] }],
+    ['L[5,"Date"]', new Date(5)],
+    ['L[0,"type:Money"]', new Money(0)],
+    [
+      'L[{"id":"7","gone":null,"note":null},["id","BigInt","gone","undefined"]]',
+      { id: 7n, gone: undefined, note: null },
+    ],
+    [
+      'L[[{"at":1},{"at":2},{"at":null},{"at":3}],[0,["at","Date"],1,0,3,0]]',
+      [{ at: new Date(1) }, { at: new Date(2) }, { at: null }, { at: new Date(3) }],
+    ],
     ['R-1', undefined],
+    ['R[{"n":1,"m":2},["BigInt","7"],["Map",3,-3],"k"]', { n: 7n, m: new Map([['k', Number.NaN]]) }],
+    ['R[["bytes",1],[2,3],"Buffer","AP8="]', Buffer.from([0, 255])],
+  ])('%s', (text, value) => {
+    expect(codec.encode(value, 'k')).toBe(text);
+    deepStrictEqual(codec.decode(text, 'k'), value);
+  });
+
+  test.each([
+    ['R[["Date","1970-01-01T00:00:00.005Z"]]', new Date(5)],
+    ['R[["type:Money",1],[2],0]', new Money(0)],
     [
       'R[[1,7],["fields",2],[3,4],true,[5],[6,-1],"__proto__",["BigInt","1"]]',
       [Object.fromEntries([['__proto__', undefined]]), 1n],
     ],
-    ['R[{"n":1,"m":2},["BigInt","7"],["Map",3,-3],"k"]', { n: 7n, m: new Map([['k', Number.NaN]]) }],
-    ['R[["bytes",1],[2,3],"Buffer","AP8="]', Buffer.from([0, 255])],
-    ['R[["type:Money",1],[2],0]', new Money(0)],
-  ])('%s', (text, value) => {
-    expect(codec.encode(value, 'k')).toBe(text);
+  ])('%s, where legends are off', (text, value) => {
+    expect(withoutLegends.encode(value, 'k')).toBe(text);
     deepStrictEqual(codec.decode(text, 'k'), value);
+  });
+
+  test.each([
+    ['D["1970-01-01T00:00:00.005Z",[[]]]', new Date(5)],
+    ['D[{"at":["1970-01-01T00:00:00.000Z"]},[["at",0]]]', { at: [new Date(0)] }],
+  ])('%s, which is only read', (text, value) => {
+    deepStrictEqual(codec.decode(text, 'k'), value);
+  });
+
+  test("writing leaves the caller's value as it was", () => {
+    const make = () => ({ rows: [{ at: new Date(1), price: new Money(2) }], id: 3n });
+    const value = make();
+    codec.encode(value, 'k');
+    deepStrictEqual(value, make());
   });
 });
 
@@ -61,14 +91,30 @@ describe('comes back unchanged', () => {
       [{ a: 1 }, new Set([new Date(1)])],
       ['__proto__', 1],
     ]),
+    'rows that differ in what they hold': [
+      { a: 1n },
+      { a: new Date(1) },
+      { a: '1' },
+      { a: new Date(2) },
+      { b: new Date(3) },
+    ],
     'holes and undefined fields': { list: Object.assign(Array(3), { 1: 'x' }), field: undefined },
     'an object without a prototype': Object.assign(Object.create(null), { a: 1 }),
     'awkward text': { '\0\n\ud800': '\0\r\n\u2028\udc00😀\\\ud800' },
-    "the codec's own markers": ['R-1', 'D[0,[[]]]', ['BigInt', '7'], ['bytes', 1], ['type:Money', 1]],
+    "the codec's own markers": [
+      'R-1',
+      'D[0,[[]]]',
+      'L[5,"Date"]',
+      [5, 'Date'],
+      ['BigInt', '7'],
+      ['bytes', 1],
+      ['type:Money', 1],
+    ],
     'registered types': [new Money(0), new Money(undefined), new Money(new Money(5n))],
   };
   test.each(Object.entries(cases))('%s, in each form', (_name, value) => {
-    for (const form of [value, [value, new Date(1)], [value, 1n]]) deepStrictEqual(roundTrip(form), form);
+    for (const form of [value, [value, new Date(1)], [value, new Set()]])
+      deepStrictEqual(roundTrip(form), form);
   });
 
   test('an invalid date', () => expect(roundTrip([new Date(Number.NaN)])[0].getTime()).toBeNaN());
@@ -100,7 +146,7 @@ describe('comes back unchanged', () => {
     expect(roundTrip(Buffer.from('pooled')).buffer.byteLength).toBe(6);
   });
 
-  test.each([null, new Date(0), 1n])(
+  test.each([null, new Date(0), 1n, new Set()])(
     'a field named __proto__ beside %s, without touching a prototype',
     (other) => {
       const value = JSON.parse('{"__proto__":{"admin":true}}');
@@ -115,7 +161,7 @@ describe('comes back unchanged', () => {
     expect(codec.encode(row, 'k')).toBe(codec.encode({ id: 1n }, 'k'));
   });
 
-  test.each([null, new Date(0), 1n])('a row with %s, less its own way to print', (field) => {
+  test.each([null, new Date(0), 1n, new Set()])('a row with %s, less its own way to print', (field) => {
     deepStrictEqual(roundTrip([{ field, [inspect.custom]: () => 'row' }]), [{ field }]);
   });
 });
@@ -164,6 +210,17 @@ test.each([
   'R[["bytes",1],[2,3],"Function","AA=="]',
   'R[{"__proto__":1},{}]',
   'R[["fields",1],[2,3],true,"secret"]',
+  'L[{"a":"secret"},["a","Date"]]',
+  'L[{"a":1e99},["a","Date"]]',
+  'L[{"a":1},["a","BigInt"]]',
+  'L[{"a":1},["a","undefined"]]',
+  'L[{"a":1},["b","Date"]]',
+  'L[{"a":1},["a",0]]',
+  'L[{"a":1},["a"]]',
+  'L[{"a":1}]',
+  'L[{},["__proto__","type:Money"]]',
+  'L["secret","constructor"]',
+  'L["secret","type:Unknown"]',
   'D[{},[["__proto__","secret"]]]',
   'D[{"a":"secret"},[["a"]]]',
 ])('reports %j as damaged, without quoting it', (text) => {
@@ -186,6 +243,16 @@ describe('properties', () => {
     fc.anything({
       key,
       values: [
+        text,
+        fc.date({ noInvalidDate: true }),
+        fc.bigInt(),
+        fc.constant(undefined),
+        fc.nat().map((n) => new Money(n)),
+      ],
+    }),
+    fc.anything({
+      key,
+      values: [
         ...leaves,
         fc.constant(undefined),
         fc.uint8Array().map(Buffer.from),
@@ -200,9 +267,12 @@ describe('properties', () => {
     }),
   );
 
-  test('every supported value comes back', () => {
+  test.each([
+    ['with', codec],
+    ['without', withoutLegends],
+  ])('every supported value comes back, %s legends', (_name, writer) => {
     fc.assert(
-      fc.property(values, (value) => deepStrictEqual(roundTrip(value), value)),
+      fc.property(values, (value) => deepStrictEqual(roundTrip(value, writer), value)),
       { seed, numRuns: 1000 },
     );
   });
