@@ -58,7 +58,7 @@ export function assembleParts(settings: Settings): Parts {
     settings,
     gateway,
     wakeups,
-    codec: new Codec(settings.types, { legends: true }),
+    codec: new Codec(settings.types, { reloadable: true }),
     entries: new Entries(settings, gateway, wakeups),
     tags: new Tags(settings, gateway),
     groupChanges: new GroupChanges(settings, gateway),

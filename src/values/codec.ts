@@ -7,25 +7,26 @@ import { survey } from './survey.ts';
 import type { LabelledType, ValueTypes } from './types.ts';
 
 // No JSON text starts with one of these letters.
+const TEXT = 'T';
 const WITH_LEGEND = 'L';
 const WITH_DATES = 'D';
 const RICH = 'R';
 const TYPE_LABEL = 'type:';
 
 export interface CodecOptions {
-  /** Only for values that can be loaded again: a process of an earlier release cannot read a legend. */
-  readonly legends?: boolean;
+  /** The values can be loaded again, so they may take quick forms that not every release can read. */
+  readonly reloadable?: boolean;
 }
 
-/** Turns values into one line of well-formed text, in the quickest form that holds them, and back. */
+/** Turns values into well-formed text without NUL, in the quickest form that holds them, and back. */
 export class Codec {
   readonly #types: readonly LabelledType[];
-  readonly #legends: boolean;
+  readonly #reloadable: boolean;
   readonly #reducers: Converters;
   readonly #revivers: Converters;
 
-  constructor(types: ValueTypes, { legends = false }: CodecOptions = {}) {
-    this.#legends = legends;
+  constructor(types: ValueTypes, { reloadable = false }: CodecOptions = {}) {
+    this.#reloadable = reloadable;
     this.#types = Object.entries(types).map(([name, type]) => ({
       label: TYPE_LABEL + encodeURIComponent(name),
       type,
@@ -36,11 +37,12 @@ export class Codec {
 
   /** Throws a `ValueError` that names the field which cannot be stored. */
   encode(value: unknown, key: string): string {
+    if (this.#reloadable && typeof value === 'string' && isStorable(value)) return TEXT + value;
     try {
       const { rich, legend } = survey(value, this.#types, key);
       if (!rich && !legend) return JSON.stringify(value);
       // Rules know "no row" by its text, so a bare `undefined` has one form.
-      if (!rich && legend && this.#legends && value !== undefined)
+      if (!rich && legend && this.#reloadable && value !== undefined)
         return WITH_LEGEND + writeWithLegend(value, legend, this.#encodeType);
       return RICH + writeRich(value, this.#reducers);
     } catch (cause) {
@@ -63,6 +65,7 @@ export class Codec {
 
   #decode(text: string, key: string, revivers: Converters): unknown {
     try {
+      if (text[0] === TEXT) return text.slice(1);
       if (text[0] === WITH_LEGEND)
         return readWithLegend(text.slice(1), (label, encoded) => decodeType(revivers, label, encoded));
       if (text[0] === WITH_DATES) return reviveDates(JSON.parse(text.slice(1)));
@@ -75,6 +78,10 @@ export class Codec {
 
   readonly #encodeType = (wanted: string, instance: unknown): unknown =>
     this.#types.find(({ label }) => label === wanted)?.type.encode(instance);
+}
+
+function isStorable(text: string): boolean {
+  return text.isWellFormed() && !text.includes('\0');
 }
 
 function decodeType(revivers: Converters, label: string, encoded: unknown): unknown {

@@ -21,7 +21,14 @@ const samples = () => [
   undefined,
   null,
   '',
+  ' <p title="é">😀\r\nEND\r\n',
+  'NUL \0',
+  'half \ud800',
   0,
+  [
+    { id: 1n, at: new Date(5), gone: undefined },
+    { id: 2n, at: new Date(6), gone: undefined },
+  ],
   { at: new Date(5), text: '1970-01-01T00:00:00.005Z' },
   { big: 2n ** 70n, nan: Number.NaN, gone: undefined, odd: '\0\n\ud800😀' },
   [

@@ -18,12 +18,12 @@ const types = {
     decode: (cents) => new Money(cents),
   },
 };
-const codec = new Codec(types, { legends: true });
-const withoutLegends = new Codec(types);
+const codec = new Codec(types, { reloadable: true });
+const lasting = new Codec(types);
 
 function roundTrip(value, writer = codec) {
   const text = writer.encode(value, 'k');
-  expect(text).toMatch(/^[^\0\r\n\ud800-\udfff]+$/u);
+  expect(text).toMatch(/^[^\0\ud800-\udfff]+$/u);
   return codec.decode(text, 'k');
 }
 
@@ -41,8 +41,12 @@ describe('the stored forms', () => {
       [{ at: new Date(1) }, { at: new Date(2) }, { at: null }, { at: new Date(3) }],
     ],
     ['R-1', undefined],
-    ['R[{"n":1,"m":2},["BigInt","7"],["Map",3,-3],"k"]', { n: 7n, m: new Map([['k', Number.NaN]]) }],
     ['R[["bytes",1],[2,3],"Buffer","AP8="]', Buffer.from([0, 255])],
+    ['R[{"n":1,"m":2},["BigInt","7"],["Map",3,-3],"k"]', { n: 7n, m: new Map([['k', Number.NaN]]) }],
+    ['T<a href="/">\r\n', '<a href="/">\r\n'],
+    ['T', ''],
+    ['"\\u0000"', '\0'],
+    ['"\\ud800"', '\ud800'],
   ])('%s', (text, value) => {
     expect(codec.encode(value, 'k')).toBe(text);
     deepStrictEqual(codec.decode(text, 'k'), value);
@@ -51,12 +55,13 @@ describe('the stored forms', () => {
   test.each([
     ['R[["Date","1970-01-01T00:00:00.005Z"]]', new Date(5)],
     ['R[["type:Money",1],[2],0]', new Money(0)],
+    ['"a\\n"', 'a\n'],
     [
       'R[[1,7],["fields",2],[3,4],true,[5],[6,-1],"__proto__",["BigInt","1"]]',
       [Object.fromEntries([['__proto__', undefined]]), 1n],
     ],
-  ])('%s, where legends are off', (text, value) => {
-    expect(withoutLegends.encode(value, 'k')).toBe(text);
+  ])('%s, for a value that cannot be loaded again', (text, value) => {
+    expect(lasting.encode(value, 'k')).toBe(text);
     deepStrictEqual(codec.decode(text, 'k'), value);
   });
 
@@ -268,9 +273,9 @@ describe('properties', () => {
   );
 
   test.each([
-    ['with', codec],
-    ['without', withoutLegends],
-  ])('every supported value comes back, %s legends', (_name, writer) => {
+    ['the cache', codec],
+    ['a map', lasting],
+  ])('every supported value comes back from %s', (_name, writer) => {
     fc.assert(
       fc.property(values, (value) => deepStrictEqual(roundTrip(value, writer), value)),
       { seed, numRuns: 1000 },
