@@ -4,8 +4,10 @@ import type { Reporter } from '../common/reporter.ts';
 import { type Runtime, type Timer, wholeMs } from '../common/runtime.ts';
 import type { Gateway } from '../store/gateway.ts';
 import type { Codec } from '../values/codec.ts';
+import type { Origins } from '../values/types.ts';
+import { copierFor } from './copier.ts';
 import { Copies, type Copy, type CopyLimits } from './copies.ts';
-import { copierFor, freezeDeeply } from './freeze.ts';
+import { freezeDeeply } from './freeze.ts';
 import { Member } from './member.ts';
 import { EVERYTHING, type Notice } from './messages.ts';
 
@@ -80,20 +82,18 @@ export class MemoryTier {
     return wholeMs(Math.min(until - this.#runtime.monotonic(), untilWall - wall));
   }
 
-  /** Keeps a hit, unless it may have been invalidated since `ticket`. Returns the value for its reader. */
-  admit(
-    key: string,
-    ticket: number,
-    value: unknown,
-    stored: StoredValue,
-    until: number,
-    codec: Codec,
-  ): unknown {
+  /**
+   * Keeps a hit, unless it may have been invalidated since `ticket`. Returns the value for its reader, or
+   * throws if it cannot be decoded.
+   */
+  admit(key: string, ticket: number, stored: StoredValue, until: number, codec: Codec): unknown {
     const tags = stored.tags.map(([tag]) => tag);
-    if (!this.#member.standing.applied || this.#copies.isSpoiled(key, tags, ticket))
-      return freezeDeeply(value);
     const { payload } = stored;
-    const copier = copierFor(value, decoder(codec, payload, key));
+    if (!this.#member.standing.applied || this.#copies.isSpoiled(key, tags, ticket))
+      return freezeDeeply(codec.decode(payload, key));
+    const origins: Origins = new Map();
+    const value = codec.decode(payload, key, origins);
+    const copier = copierFor(value, origins, decoder(codec, payload, key));
     const copy: Copy = {
       take: copier ?? constant(value),
       promise: copier ? undefined : sharedPromise(value),

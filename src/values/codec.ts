@@ -4,7 +4,7 @@ import { EncodedValue } from './encoded.ts';
 import { type Container, readWithLegend, writeWithLegend } from './legend.ts';
 import { type Converters, readRich, reducersFor, reviversFor, writeRich } from './rich.ts';
 import { survey } from './survey.ts';
-import type { LabelledType, ValueTypes } from './types.ts';
+import type { LabelledType, Origins, ValueTypes } from './types.ts';
 
 // No JSON text starts with one of these letters.
 const TEXT = 'T';
@@ -53,9 +53,13 @@ export class Codec {
     }
   }
 
-  /** A new copy at each call. Throws a `ValueError` if the text is damaged or needs an unknown type. */
-  decode(text: string, key: string): unknown {
-    return this.#decode(text, key, this.#revivers);
+  /**
+   * A new copy at each call, whose registered instances are noted in `origins`. Throws a `ValueError` if the
+   * text is damaged or needs an unknown type.
+   */
+  decode(text: string, key: string, origins?: Origins): unknown {
+    const noting = origins && this.#types.length > 0;
+    return this.#decode(text, key, noting ? reviversFor(this.#types, origins) : this.#revivers);
   }
 
   /** As `decode`, with an `EncodedValue` for each instance of an unknown type. */

@@ -1,7 +1,7 @@
 // Any value that can be stored, by way of devalue. It is several times slower than JSON.
 import { inspect } from 'node:util';
 import { parse, stringify } from 'devalue';
-import type { LabelledType } from './types.ts';
+import type { LabelledType, Origins } from './types.ts';
 
 /** By label. */
 export type Converters = Record<string, (value: never) => unknown>;
@@ -16,9 +16,16 @@ export function reducersFor(types: readonly LabelledType[]): Converters {
   return { ...reducers, bytes: reduceBytes, fields: reduceFields };
 }
 
-export function reviversFor(types: readonly LabelledType[]): Converters {
+/** `origins` is told of each instance that they make. */
+export function reviversFor(types: readonly LabelledType[], origins?: Origins): Converters {
   const revivers: Converters = {};
-  for (const { label, type } of types) revivers[label] = ([encoded]: [unknown]) => type.decode(encoded);
+  for (const { label, type } of types) {
+    revivers[label] = ([encoded]: [unknown]) => {
+      const instance = type.decode(encoded);
+      origins?.set(instance, { type, encoded });
+      return instance;
+    };
+  }
   return { ...revivers, bytes: reviveBytes, fields: reviveFields };
 }
 

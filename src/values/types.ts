@@ -20,6 +20,14 @@ export interface LabelledType {
   readonly type: ValueType;
 }
 
+/** What an instance of a registered class was decoded from. */
+export interface Origin {
+  readonly type: ValueType;
+  readonly encoded: unknown;
+}
+
+export type Origins = Map<unknown, Origin>;
+
 export function checkTypes(types: unknown): ValueTypes {
   const wanted = 'must be { is, encode, decode }, three functions';
   if (typeof types !== 'object' || types === null || Array.isArray(types)) {

@@ -403,7 +403,7 @@ describe('the memory tier', () => {
       'true',
     ]),
     without('freezing', 'same value', busy(['invalidate'], memory), [
-      'memory-tier/freeze.ts',
+      'memory-tier/copier.ts',
       'void Object.freeze(value)',
       'undefined',
     ]),

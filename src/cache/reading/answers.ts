@@ -24,24 +24,28 @@ export class Answers {
     const until = isFresh ? askedAt + (freshUntil(stored) - now) : 0;
     let value: unknown;
     try {
-      value = codec.decode(stored.payload, read.key);
+      value =
+        tier && isFresh
+          ? tier.admit(read.key, read.ticket, stored, until, codec)
+          : this.#decode(stored.payload, read);
     } catch (error) {
       settings.reporter.report(error);
       return UNDECODABLE;
     }
-    if (tier && isFresh) value = tier.admit(read.key, read.ticket, value, stored, until, codec);
-    else if (settings.memory) freezeDeeply(value);
     if (source !== 'hit') this.#parts.counters.loadsSaved++;
     return this.#answer(read, value, source, until);
   }
 
   fromLoad(read: Read, loaded: Loaded, source: Source): unknown {
-    const { codec, settings } = this.#parts;
     read.forgetLoad();
     if (loaded.doubtful) for (const outer of read.parent?.loads ?? []) outer.doubtful = true;
-    const value = codec.decode(loaded.payload, read.key);
-    if (settings.memory) freezeDeeply(value);
-    return this.#answer(read, value, source, loaded.until);
+    return this.#answer(read, this.#decode(loaded.payload, read), source, loaded.until);
+  }
+
+  #decode(payload: string, { key }: Read): unknown {
+    const { codec, settings } = this.#parts;
+    const value = codec.decode(payload, key);
+    return settings.memory ? freezeDeeply(value) : value;
   }
 
   #answer(read: Read, value: unknown, source: Source, until: number): unknown {
