@@ -3,6 +3,6 @@ export type { FeedAddress, FeedOptions, TableRule } from './change-feed/options.
 export type { ChangeFeed, FeedStatus } from './change-feed/types.ts';
 export { FeedError, StaleFenceError } from './errors.ts';
 export { checkFence, FENCE_TABLE_SQL, type FenceTransaction } from './fences/postgres.ts';
-export type { PostgresPool } from './stores/postgres/database.ts';
-export { postgresStore } from './stores/postgres/store.ts';
+export type { PostgresPool } from './stores/postgres/pool.ts';
+export { type PostgresStoreOptions, postgresStore } from './stores/postgres/store.ts';
 export { createTables, TABLES_SQL } from './stores/postgres/tables.ts';

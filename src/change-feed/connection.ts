@@ -1,6 +1,6 @@
 import type { Client } from 'pg';
 import { FeedError, LeaseKitError, messageOf, OptionError } from '../errors.ts';
-import { sqlStateOf } from '../stores/postgres/database.ts';
+import { sqlStateOf } from '../stores/postgres/pool.ts';
 import type { Address } from './options.ts';
 import { loadClient } from './peers.ts';
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from 'pg';
-import { AS_TEXT } from '../stores/postgres/database.ts';
+import { AS_TEXT } from '../stores/postgres/pool.ts';
 import { connect } from './connection.ts';
 import { digest } from './digest.ts';
 import type { Address } from './options.ts';

@@ -5,7 +5,7 @@ import { outsideRequests } from '../common/outside-requests.ts';
 import { Reporter } from '../common/reporter.ts';
 import { systemRuntime } from '../common/runtime.ts';
 import { ClosedError, FeedError, type LeaseKitError, OptionError } from '../errors.ts';
-import { sqlStateOf } from '../stores/postgres/database.ts';
+import { sqlStateOf } from '../stores/postgres/pool.ts';
 import { readServer } from './catalog.ts';
 import { explain, OBJECT_IN_USE } from './connection.ts';
 import { Control } from './control.ts';

@@ -1,7 +1,7 @@
 // Makes, replaces, watches and drops a feed's publication and permanent slot.
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { sqlStateOf } from '../stores/postgres/database.ts';
+import { sqlStateOf } from '../stores/postgres/pool.ts';
 import { SURVEY_REQUEST } from './backlog.ts';
 import {
   type Publication,

@@ -50,6 +50,11 @@ export function checkFunction(what: string, value: unknown): void {
   throw new ArgumentError(`The ${what} must be a function; got ${describe(value)}.`);
 }
 
+export function checkBoolean(option: string, value: unknown): void {
+  if (typeof value !== 'boolean')
+    throw new OptionError(option, `must be true or false; got ${describe(value)}.`);
+}
+
 export function checkKey(key: unknown, what = 'key'): asserts key is string {
   if (typeof key !== 'string' || key === '') {
     throw new ArgumentError(`A ${what} must be a non-empty string; got ${describe(key)}.`);

@@ -1,4 +1,4 @@
-import { checkOptionNames, describe } from '../common/checks.ts';
+import { checkBoolean, checkOptionNames, describe } from '../common/checks.ts';
 import { ArgumentError, OptionError } from '../errors.ts';
 import { checkFenceValue } from './fence.ts';
 
@@ -45,9 +45,7 @@ export function withFence<Input extends FencedWrite>(
   if (typeof attribute !== 'string' || attribute === '') {
     throw new OptionError('attribute', `must be a non-empty string; got ${describe(attribute)}.`);
   }
-  if (typeof document !== 'boolean') {
-    throw new OptionError('document', `must be true or false; got ${describe(document)}.`);
-  }
+  checkBoolean('document', document);
   // A document client would store the other form as a map, which no later fence can be compared with.
   if (!document && Object.values(input.Item ?? input.Key ?? {}).some(isPlainKey)) {
     throw new OptionError('document', 'must be true for the input of a DynamoDBDocumentClient, as this is.');

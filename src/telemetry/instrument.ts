@@ -1,6 +1,6 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { type MeterProvider, metrics, type TracerProvider, trace } from '@opentelemetry/api';
-import { checkOptionNames, describe } from '../common/checks.ts';
+import { checkBoolean, checkOptionNames, describe } from '../common/checks.ts';
 import { processWide } from '../common/process-wide.ts';
 import { OptionError } from '../errors.ts';
 import { metricListeners } from './metrics.ts';
@@ -55,10 +55,7 @@ export function instrument(options: InstrumentOptions = {}): Instrumentation {
 
 function checkOptions(options: InstrumentOptions): void {
   checkOptionNames(options, [...Object.keys(PROVIDERS), ...SWITCHES]);
-  for (const name of SWITCHES) {
-    if (options[name] === undefined || typeof options[name] === 'boolean') continue;
-    throw new OptionError(name, `must be true or false; got ${describe(options[name])}.`);
-  }
+  for (const name of SWITCHES) if (options[name] !== undefined) checkBoolean(name, options[name]);
   for (const [name, method] of Object.entries(PROVIDERS)) {
     const provider = Reflect.get(options, name);
     if (provider === undefined || typeof provider?.[method] === 'function') continue;

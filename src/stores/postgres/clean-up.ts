@@ -1,5 +1,6 @@
 import { messageOf } from '../../errors.ts';
-import { type Database, INSUFFICIENT_PRIVILEGE, sqlStateOf } from './database.ts';
+import type { Database } from './database.ts';
+import { INSUFFICIENT_PRIVILEGE, sqlStateOf } from './pool.ts';
 import { CLEAN_UP, ROWS_PER_CLEAN_UP } from './statements.ts';
 
 const INTERVAL_MS = 5000;

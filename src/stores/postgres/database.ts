@@ -1,60 +1,47 @@
-import { describe } from '../../common/checks.ts';
-import { ArgumentError, messageOf } from '../../errors.ts';
+import { messageOf } from '../../errors.ts';
+import { AS_ROWS, type PostgresPool, type Row, sqlStateOf } from './pool.ts';
+import { shareOf } from './pool-share.ts';
+import { type Preparation, preparationFor } from './preparation.ts';
 import { heedingPolicies, ON_STANDBY, ROWS_HIDDEN } from './statements.ts';
 
-/** What the store uses of a `Pool` from `pg`. */
-export interface PostgresPool {
-  query(config: { text: string; values?: unknown[] }): Promise<unknown>;
-}
-
-export type Row = readonly (string | null)[];
-
-export const INSUFFICIENT_PRIVILEGE = '42501';
 const UNDEFINED_TABLE = '42P01';
 const READ_ONLY = '25006';
 const SERIALIZATION_FAILURE = '40001';
+/** The session lacks a prepared statement, or has it already. */
+const PLAN_MISPLACED = ['26000', '42P05'];
 
-/** Every column arrives as text, whatever parsers the application has installed. */
-export const AS_TEXT: object = { getTypeParser: () => String };
-
-export function checkPool(pool: PostgresPool): void {
-  if (typeof pool?.query === 'function') return;
-  const got = typeof pool === 'string' ? 'a string. Pass new Pool({ connectionString })' : describe(pool);
-  throw new ArgumentError(`The pool must be a Pool from the pg package; got ${got}.`);
-}
-
-export function sqlStateOf(error: unknown): string | undefined {
-  return (error as { code?: string } | undefined)?.code;
-}
-
-/** Runs statements that are each a transaction of their own, and leave nothing on the connection. */
+/** Runs statements that are each a transaction of their own, and need nothing of the connection's past. */
 export class Database {
-  readonly #pool: PostgresPool;
+  readonly #share: PostgresPool;
+  readonly #preparation: Preparation;
   #isStrict = false;
   #hasRowSecurity = false;
 
-  constructor(pool: PostgresPool) {
-    this.#pool = pool;
+  constructor(pool: PostgresPool, prepare: boolean | undefined) {
+    this.#share = shareOf(pool);
+    this.#preparation = preparationFor(pool, prepare);
   }
 
-  /** `sql` uses `$1` once, and gets `argument` there as JSON text. */
-  async run(sql: string, argument: unknown): Promise<Row[]> {
+  /** `sql` uses `$1` once, and gets `argument` there as JSON text. Only a `reusable` plan may be kept. */
+  async run(sql: string, argument: unknown, reusable = false): Promise<Row[]> {
     const json = JSON.stringify(argument);
     const wasStrict = this.#isStrict;
     const hadRowSecurity = this.#hasRowSecurity;
     const text = hadRowSecurity ? heedingPolicies(sql) : sql;
+    const name = reusable && !wasStrict ? await this.#preparation.nameOf(text) : undefined;
     const statement = wasStrict ? { text: underReadCommitted(text, json) } : { text, values: [json] };
-    const config = { ...statement, rowMode: 'array', types: AS_TEXT };
     try {
-      const results = await this.#pool.query(config);
+      const results = await this.#share.query({ ...statement, ...(name && { name }), ...AS_ROWS });
       return ((Array.isArray(results) ? results.at(-1) : results) as { rows: Row[] }).rows;
     } catch (cause) {
-      // The default isolation is stricter than ours, or there are policies to consult. The statement was
-      // rolled back, so it may run again.
-      if (sqlStateOf(cause) === SERIALIZATION_FAILURE && !wasStrict) this.#isStrict = true;
+      // The default isolation is stricter than ours, there are policies to consult, or sessions do not keep
+      // plans. The statement was rolled back, so it may run again.
+      const state = sqlStateOf(cause) ?? '';
+      if (state === SERIALIZATION_FAILURE && !wasStrict) this.#isStrict = true;
       else if (messageOf(cause).includes(ROWS_HIDDEN) && !hadRowSecurity) this.#hasRowSecurity = true;
+      else if (PLAN_MISPLACED.includes(state) && name) this.#preparation.giveUp();
       else throw explained(cause);
-      return this.run(sql, argument);
+      return this.run(sql, argument, reusable);
     }
   }
 }

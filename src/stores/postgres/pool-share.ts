@@ -1,6 +1,6 @@
 import { Deferred } from '../../common/deferred.ts';
 import { messageOf } from '../../errors.ts';
-import { INSUFFICIENT_PRIVILEGE, type PostgresPool, sqlStateOf } from './database.ts';
+import { INSUFFICIENT_PRIVILEGE, type PostgresPool, sqlStateOf } from './pool.ts';
 import { heldUp } from './statements.ts';
 
 const STALL_MS = 1000;

@@ -52,9 +52,11 @@ const matches = (expected: string, now: string): string => `CASE ${expected}
 const readVerdict = (now: string): string =>
   `CASE WHEN r.data IS NOT NULL AND r.expires_at <= ${now} THEN '${Verdict.lapsed}' ELSE '${Verdict.seen}' END`;
 
-// The limit keeps the planner from trading index look-ups for a pass over the whole table.
-const rowNamed = (name: string): string =>
-  `LEFT JOIN LATERAL (SELECT * FROM leasekit_records WHERE name = ${name} AND data IS NOT NULL LIMIT 1) r ON true`;
+// A plan made for an empty table is still used when it has grown, so it must take the index at any size. The planner
+// takes the one-item array for a hundred rows, and spares itself sorting them. With `=`, it would see no need to sort.
+const rowNamed = (name: string): string => `LEFT JOIN LATERAL (
+  SELECT leasekit_records.* FROM leasekit_records, json_array_elements('[0]')
+  WHERE name BETWEEN ${name} AND ${name} AND data IS NOT NULL ORDER BY name LIMIT 1) r ON true`;
 
 /** Takes an array of names, and answers in their order. */
 export const READ: string = `

@@ -1,3 +1,4 @@
+import { checkBoolean, checkOptionNames } from '../../common/checks.ts';
 import {
   ABSENT,
   absent,
@@ -10,14 +11,24 @@ import {
 } from '../../store/contract.ts';
 import { asError, contended, MAX_ATTEMPTS } from '../attempts.ts';
 import { CleanUp } from './clean-up.ts';
-import { checkPool, Database, type PostgresPool, type Row } from './database.ts';
-import { shareOf } from './pool-share.ts';
+import { Database } from './database.ts';
+import { checkPool, type PostgresPool, type Row } from './pool.ts';
 import { INHERITED_MARK, NAMES_PER_SCAN_PAGE, READ, SCAN, SWAP, Verdict } from './statements.ts';
 
+export interface PostgresStoreOptions {
+  /**
+   * Whether reads and writes are prepared statements, which are several times faster in small batches. By
+   * default they are, unless there is a pooler between the pool and the server.
+   */
+  prepare?: boolean | undefined;
+}
+
 /** A store on your own `pg` pool, in the table that `createTables` makes. The pool is never ended. */
-export function postgresStore(pool: PostgresPool): Store {
+export function postgresStore(pool: PostgresPool, options: PostgresStoreOptions = {}): Store {
   checkPool(pool);
-  return new PostgresStore(new Database(shareOf(pool)));
+  checkOptionNames(options, ['prepare']);
+  if (options.prepare !== undefined) checkBoolean('prepare', options.prepare);
+  return new PostgresStore(new Database(pool, options.prepare));
 }
 
 /** A swap that is still to be made for the name at `place` in a batch. */
@@ -41,7 +52,7 @@ class PostgresStore implements Store {
     this.#cleanUp = new CleanUp(database);
   }
 
-  /** A statement that can create takes longer to plan, so it goes first only while names are being missed. */
+  /** A statement that can create takes longer, so it goes first only while names are being missed. */
   async read(names: readonly string[], create?: Draft): Promise<Result[]> {
     if (!create) return this.#readFirst(names, undefined);
     const results = await (this.#expectsMisses
@@ -70,7 +81,7 @@ class PostgresStore implements Store {
 
   async #readFirst(names: readonly string[], create: Draft | undefined): Promise<Result[]> {
     const steps: Step[] = [];
-    const results = (await this.#database.run(READ, names)).map((row, place): Result => {
+    const results = (await this.#database.run(READ, names, true)).map((row, place): Result => {
       const seen = seenIn(row);
       if (row[0] === Verdict.lapsed || (create && seen.data === undefined)) {
         steps.push({
@@ -106,7 +117,7 @@ class PostgresStore implements Store {
       name,
       { place, expected, data: draft?.data, ttlMs: draft?.ttlMs ?? 0, guarded: draft?.guarded ?? false },
     ]);
-    const rows = await this.#database.run(SWAP, Object.fromEntries(entries));
+    const rows = await this.#database.run(SWAP, Object.fromEntries(entries), true);
     if (rows.some((row) => row[0] === Verdict.wrote)) void this.#cleanUp.runIfDue();
     return steps.flatMap((step, index) => {
       const row = rows[index] as Row;

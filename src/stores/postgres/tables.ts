@@ -1,6 +1,6 @@
 import { messageOf, StoreError } from '../../errors.ts';
 import { FENCE_TABLE_SQL } from '../../fences/postgres.ts';
-import { checkPool, type PostgresPool } from './database.ts';
+import { checkPool, type PostgresPool } from './pool.ts';
 
 const RECORDS_SQL = `CREATE TABLE IF NOT EXISTS leasekit_records (
   name text COLLATE "C" PRIMARY KEY,

@@ -1,6 +1,5 @@
-import { checkOptionNames, describe } from '../../common/checks.ts';
+import { checkBoolean, checkOptionNames } from '../../common/checks.ts';
 import { randomToken } from '../../common/token.ts';
-import { OptionError } from '../../errors.ts';
 import type { Bus, Draft, Result, ScanPage, Store, Swap } from '../../store/contract.ts';
 import { RedisBus } from './bus.ts';
 import { driverFor } from './clients/detect.ts';
@@ -38,10 +37,7 @@ export function redisStore(client: object, options: RedisStoreOptions = {}): Sto
   checkOptionNames(options, ['restartProtection', 'crossSlotScripts']);
   const { restartProtection = true, crossSlotScripts = true } = options;
   const settings = { restartProtection, crossSlotScripts };
-  for (const [name, value] of Object.entries(settings)) {
-    if (typeof value !== 'boolean')
-      throw new OptionError(name, `must be true or false; got ${describe(value)}.`);
-  }
+  for (const [name, value] of Object.entries(settings)) checkBoolean(name, value);
   return new RedisStore(driver, settings);
 }
 

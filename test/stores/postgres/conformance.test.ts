@@ -45,11 +45,16 @@ describe.each([
   ['behind PgBouncer in transaction mode', () => bouncer.config, {}],
   ['where transactions are serializable by default', () => ({ ...server.config, options: serializable }), {}],
   [
-    'connected directly',
+    'with prepared statements',
     () => server.config,
     { plantForeign, withClockAhead, restart: () => server.restart() },
+    { prepare: true },
   ],
-])('the PostgreSQL store %s', (_name, config, faults) => {
-  const checks = storeChecks({ open: () => postgresStore(connect(config())), scan: true, ...faults });
+])('the PostgreSQL store %s', (_name, config, faults, options) => {
+  const checks = storeChecks({
+    open: () => postgresStore(connect(config()), options),
+    scan: true,
+    ...faults,
+  });
   for (const { name, run } of checks) test(name, run);
 });

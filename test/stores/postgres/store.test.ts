@@ -53,6 +53,14 @@ function plantRows(prefix: string, count: number, expiry: string) {
   return server.query(sql, [prefix, count, expiry]);
 }
 
+/** Runs enough statements for the store to prepare them, and for the server to settle on a plan. */
+async function warmUp(store) {
+  for (let round = 0; round < 20; round++) {
+    await put(store, 'warm', draft(`${round}`));
+    expect((await read(store, 'warm')).data).toBe(`${round}`);
+  }
+}
+
 testAwkwardKeys(open);
 
 describe('the stored format', () => {
@@ -197,6 +205,60 @@ test('reads, swaps, scans and the clean-up use an index', async () => {
     cursor = page.cursor;
   } while (cursor);
   expect([found.length, new Set(found).size]).toEqual([1112, 1112]);
+});
+
+describe('prepared statements', () => {
+  const plansOn = async (pool) => (await pool.query('SELECT name FROM pg_prepared_statements')).rows;
+
+  test.each([
+    [undefined, 2],
+    [true, 2],
+    [false, 0],
+  ])('with prepare: %s, a direct connection holds %i', async (prepare, count) => {
+    const pool = connect({ max: 1 });
+    await warmUp(postgresStore(pool, { prepare }));
+    expect(await plansOn(pool)).toHaveLength(count);
+    expect(pool.listenerCount('acquire')).toBe(0);
+  });
+
+  test('a plan that was made for an empty table takes the index', async () => {
+    await server.query(`CREATE SCHEMA emptied; SET search_path = emptied; ${TABLES_SQL}`);
+    const pool = connect({ max: 1, options: '-c search_path=emptied' });
+    await pool.query('VACUUM ANALYZE leasekit_records');
+    const store = postgresStore(pool, { prepare: true });
+    for (let round = 0; round < 10; round++)
+      await Promise.all([read(store, 'a'), swap(store, 'a', UNGUARDED)]);
+    const plans = await plansOn(pool);
+    expect(plans).toHaveLength(2);
+    for (const { name } of plans) {
+      const plan = JSON.stringify((await pool.query(`EXPLAIN EXECUTE ${name}('null')`)).rows);
+      expect(plan).toMatch(/Index Scan/);
+      expect(plan).not.toMatch(/Seq Scan|JIT/);
+    }
+  });
+
+  test('no call fails when the application discards them', async () => {
+    const pool = connect({ max: 1 });
+    const store = postgresStore(pool);
+    await warmUp(store);
+    await pool.query('DISCARD ALL');
+    await warmUp(store);
+    expect(await plansOn(pool)).toEqual([]);
+  });
+
+  test('no call fails when they are asked for behind a pooler that cannot keep them', async () => {
+    const bouncer = await startPgBouncer(server, { settings: { default_pool_size: 3 } });
+    onTestFinished(() => bouncer.stop());
+    const stores = [1, 2, 3].map(() => postgresStore(connect(bouncer.config), { prepare: true }));
+    await Promise.all(stores.map((store) => read(store, 'warm')));
+    for (const store of stores) await warmUp(store);
+  });
+
+  test.each([{ prepare: 'false' }, { prepared: true }])('%o is refused', (options) => {
+    expect(() => postgresStore(connect(), options)).toThrow(
+      expect.objectContaining({ option: Object.keys(options)[0] }),
+    );
+  });
 });
 
 test('a standby is refused, even where it has no row, until it is promoted', async () => {
@@ -400,6 +462,7 @@ test('locks and invalidation work behind PgBouncer, and leave nothing on a conne
   await reader.get('price', () => 100);
   await writer.invalidate('price');
   expect(await reader.get('price', () => 120)).toBe(120);
+  await warmUp(store);
   expect(store.bus).toBeUndefined();
   expect((await pool.query('SELECT name FROM pg_prepared_statements')).rows).toEqual([]);
   expect(await scalar("SELECT count(*)::int FROM pg_locks WHERE locktype = 'advisory'")).toBe(0);
