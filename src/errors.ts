@@ -170,5 +170,9 @@ export function aboutKey(error: unknown, key: string | undefined): unknown {
 export function messageOf(error: unknown): string {
   // A refused connection to a host with several addresses has a code and no message.
   if (error instanceof Error) return error.message || (error as NodeJS.ErrnoException).code || error.name;
-  return String(error);
+  try {
+    return String(error);
+  } catch {
+    return 'an object that cannot be shown as text';
+  }
 }

@@ -10,12 +10,12 @@ export const EXIT = {
   notFound: 127,
 } as const;
 
-/** Ends the command with a message and an exit code. */
+/** Ends the command with a message and an exit code. Inside `withStore`, a `cause` is shown too. */
 export class Failure extends Error {
   readonly exitCode: number;
 
-  constructor(exitCode: number, message: string) {
-    super(message);
+  constructor(exitCode: number, message: string, cause?: unknown) {
+    super(message, { cause });
     this.exitCode = exitCode;
   }
 }

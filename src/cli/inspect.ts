@@ -1,10 +1,11 @@
 import { inspect as format } from 'node:util';
 import { type Inspection, LeaseCache } from '../index.ts';
 import { onlyName, type Subcommand } from './arguments.ts';
-import { withStore } from './connect/open.ts';
-import { prefixOf, STORE_HELP, STORE_OPTIONS, targetOf } from './connect/target.ts';
+import { within, withStore } from './connect/open.ts';
+import type { RedisClient } from './connect/redis-clients.ts';
+import { prefixOf, STORE_HELP, STORE_OPTIONS, type Target, targetOf } from './connect/target.ts';
 import { formatDuration } from './duration.ts';
-import { EXIT } from './failure.ts';
+import { EXIT, Failure } from './failure.ts';
 import { toJsonValue } from './json-value.ts';
 import { hasColor, printFields, printJson, shown } from './output.ts';
 
@@ -46,15 +47,30 @@ Examples:
     const prefix = prefixOf(args);
     const key = onlyName('key', [...args.words, ...args.rest]);
     return () =>
-      withStore(target, async ({ store }) => {
+      withStore(target, async ({ store, redis }) => {
         const cache = new LeaseCache({ store, prefix, ttlMs: 1, storeTimeoutMs: target.timeoutMs });
         const found = await cache.inspect(key);
+        if (found.state === 'invalid' && redis && target.address.restartProtection)
+          await checkInfo(redis, target);
         if (args.options.has('json')) printJson(asJson(found));
         else printFields(asFields(found));
         return EXIT.ok;
       });
   },
 };
+
+/** To a user who may not ask whether the server has restarted, every record looks invalid. */
+async function checkInfo(redis: RedisClient, { timeoutMs }: Target): Promise<void> {
+  await within(timeoutMs, redis.command('info', 'replication')).catch((cause) => {
+    if (cause instanceof Failure) throw cause;
+    const advice = 'Allow it (ACL rule +info), or add ?restartProtection=false to see the value anyway.';
+    throw new Failure(
+      EXIT.unavailable,
+      `Without INFO, a value may date from before a restart. ${advice}`,
+      cause,
+    );
+  });
+}
 
 function hasValue({ state }: Inspection): boolean {
   return state === 'fresh' || state === 'grace' || state === 'stale';

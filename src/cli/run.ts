@@ -106,7 +106,11 @@ Examples:
 async function runUnderLock(store: Store, plan: Plan): Promise<number> {
   const { name, command, prefix, leaseMs, keepMs, storeTimeoutMs } = plan;
   // A failed renewal matters only if it loses the lease, and a failed release only delays the next holder.
-  const locks = new Locks({ store, prefix, leaseMs, storeTimeoutMs, onError: () => {} });
+  let lastFailure: unknown;
+  const onError = (error: unknown): void => {
+    if (error instanceof StoreError) lastFailure = error;
+  };
+  const locks = new Locks({ store, prefix, leaseMs, storeTimeoutMs, onError });
   const signal = interruption();
   passOnInterrupt();
   const skip = (exitCode: number, why: string): number => {
@@ -116,6 +120,7 @@ async function runUnderLock(store: Store, plan: Plan): Promise<number> {
   let hasStarted = false;
   const work = async (lease: Lease): Promise<void> => {
     hasStarted = true;
+    lastFailure = undefined;
     checkEnding(await supervise({ command, leaseMs, interrupted: signal }, lease), plan);
   };
   const attempt = async (waitMs: number): Promise<number> => {
@@ -135,7 +140,14 @@ async function runUnderLock(store: Store, plan: Plan): Promise<number> {
       error.message += ' Or add --create-tables.';
     if (error instanceof StoreError && error.code === 'STORE_TIMEOUT')
       error.message += ' That is --timeout, or a quarter of --lease if that is less.';
-    throw error instanceof LeaseLostError ? new Failure(EXIT.lost, error.message) : error;
+    const isLost =
+      error instanceof LeaseLostError || (error instanceof Failure && error.exitCode === EXIT.lost);
+    if (!isLost) throw error;
+    throw new Failure(
+      EXIT.lost,
+      error.message + (lastFailure ? " The store's last failure:" : ''),
+      lastFailure,
+    );
   } finally {
     await locks.close();
   }

@@ -68,7 +68,7 @@ async function checkRoom(context: Context, name: string): Promise<void> {
   });
 }
 
-/** Tries for one lease, since giving up means that the work may run again. */
+/** Tries for one lease, unless told to stop, since giving up means that the work may run again. */
 async function recordSuccess(context: Context, request: OnceRequest, before: Seen): Promise<void> {
   const { runtime, pollMs } = context.settings;
   const name = context.recordName('done', request.name);
@@ -81,7 +81,7 @@ async function recordSuccess(context: Context, request: OnceRequest, before: See
       );
       return;
     } catch (cause) {
-      if (context.closed || runtime.monotonic() >= giveUpAt) {
+      if (context.closed || request.signal?.aborted || runtime.monotonic() >= giveUpAt) {
         const message = `The work succeeded, but that could not be recorded, so it may run again. ${messageOf(cause)}`;
         throw new StoreError('STORE_UNAVAILABLE', message, { key: request.name, cause });
       }

@@ -4,7 +4,6 @@ import { checkBoolean, checkOptionNames, describe } from '../common/checks.ts';
 import { processWide } from '../common/process-wide.ts';
 import { OptionError } from '../errors.ts';
 import { metricListeners } from './metrics.ts';
-import { SCOPE } from './names.ts';
 import { spanStarter } from './spans.ts';
 
 export interface InstrumentOptions {
@@ -38,10 +37,12 @@ const installed: { current?: Instrumentation } = processWide('instrumentation', 
  */
 export function instrument(options: InstrumentOptions = {}): Instrumentation {
   checkOptions(options);
-  const { tracerProvider = trace, meterProvider, spans = true } = options;
+  const { tracerProvider, meterProvider, spans = true } = options;
   const listeners = Object.entries({
     ...metricListeners(() => meterProvider ?? metrics.getMeterProvider()),
-    ...(spans && { 'leasekit:start': spanStarter(tracerProvider.getTracer(SCOPE), { ...options }) }),
+    ...(spans && {
+      'leasekit:start': spanStarter(() => tracerProvider ?? trace.getTracerProvider(), { ...options }),
+    }),
   }) as [string, (event: unknown) => void][];
   installed.current?.disable();
   for (const [name, listener] of listeners) subscribe(name, listener);

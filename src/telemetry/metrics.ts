@@ -1,5 +1,6 @@
-import type { Meter, MeterProvider } from '@opentelemetry/api';
+import type { MeterProvider } from '@opentelemetry/api';
 import type { DiagnosticEvent, DiagnosticEvents } from '../diagnostics/events.ts';
+import { following } from './following.ts';
 import { attributesOf, SCOPE } from './names.ts';
 
 type Listeners = {
@@ -15,12 +16,14 @@ const BUCKETS = [
 
 export function metricListeners(provider: () => MeterProvider): Listeners {
   const counter = (name: string, unit: string, description: string): ((event: DiagnosticEvent) => void) => {
-    const instrument = lazily(provider, (meter) => meter.createCounter(name, { unit, description }));
+    const instrument = following(provider, (by) =>
+      by.getMeter(SCOPE).createCounter(name, { unit, description }),
+    );
     return (event) => instrument().add(1, attributesOf(event));
   };
   const timer = (name: string, description: string): ((event: Timed) => void) => {
     const options = { unit: 's', description, advice: { explicitBucketBoundaries: BUCKETS } };
-    const instrument = lazily(provider, (meter) => meter.createHistogram(name, options));
+    const instrument = following(provider, (by) => by.getMeter(SCOPE).createHistogram(name, options));
     return (event) =>
       instrument().record(('heldMs' in event ? event.heldMs : event.durationMs) / 1000, attributesOf(event));
   };
@@ -37,15 +40,5 @@ export function metricListeners(provider: () => MeterProvider): Listeners {
     'leasekit:lock:acquire': timer('leasekit.lock.wait.duration', 'Attempts to get a lock'),
     'leasekit:lock:release': timer('leasekit.lock.hold.duration', 'The time from a grant to its release'),
     'leasekit:lock:loss': counter('leasekit.lock.losses', '{lease}', 'Leases that were lost while held'),
-  };
-}
-
-/** Unlike a tracer, a meter that was made before the SDK started stays deaf, so it follows the provider. */
-function lazily<T>(provider: () => MeterProvider, create: (meter: Meter) => T): () => T {
-  let made: { readonly by: MeterProvider; readonly instrument: T } | undefined;
-  return () => {
-    const by = provider();
-    if (made?.by !== by) made = { by, instrument: create(by.getMeter(SCOPE)) };
-    return made.instrument;
   };
 }

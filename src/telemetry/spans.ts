@@ -1,20 +1,25 @@
-import { context, type Span, SpanStatusCode, type Tracer, trace } from '@opentelemetry/api';
+import { context, type Span, SpanStatusCode, type TracerProvider, trace } from '@opentelemetry/api';
 import type { Source } from '../cache/types.ts';
 import type { EndEvent, StartEvent } from '../diagnostics/events.ts';
 import { messageOf } from '../errors.ts';
+import { following } from './following.ts';
 import type { InstrumentOptions } from './instrument.ts';
-import { attributesOf } from './names.ts';
+import { attributesOf, SCOPE } from './names.ts';
 
 const MAX_KEYS = 32;
 const MAX_KEY_LENGTH = 256;
 
 /** A listener that makes each operation a span, and that span the parent of what runs inside. */
-export function spanStarter(tracer: Tracer, options: InstrumentOptions): (event: StartEvent) => void {
+export function spanStarter(
+  provider: () => TracerProvider,
+  options: InstrumentOptions,
+): (event: StartEvent) => void {
+  const tracer = following(provider, (by) => by.getTracer(SCOPE));
   return (event) => {
     const parent = context.active();
     if (options.requireParentSpan && !trace.getSpan(parent)) return;
     const attributes = { ...attributesOf(event), 'leasekit.count': event.count };
-    const span = tracer.startSpan(`leasekit ${event.operation}`, { attributes }, parent);
+    const span = tracer().startSpan(`leasekit ${event.operation}`, { attributes }, parent);
     if (options.includeKeys && span.isRecording()) {
       const keys = event.reveal().names.slice(0, MAX_KEYS);
       span.setAttribute(

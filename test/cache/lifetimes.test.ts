@@ -172,6 +172,13 @@ describe('graceMs', () => {
     expect(await caches[1].get('k', never)).toBe('new');
   });
 
+  test('a refresh that fails with an object that has no text is reported too', async () => {
+    const [a] = await aged();
+    expect(await a.read('k', () => Promise.reject(Object.create(null)))).toEqual(expired);
+    await pass(0);
+    expect(a.errors).toMatchObject([{ code: 'REFRESH_FAILED', key: 'k' }]);
+  });
+
   test('a refresh that finds a value not to be cached ends the grace', async () => {
     const [a, b] = await aged();
     const unlessGone = { ttlMs: (row) => (row ? 1000 : 0) };

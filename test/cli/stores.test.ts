@@ -4,6 +4,7 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vit
 import { LeaseCache, redisStore } from '../../src/index.ts';
 import { memcachedStore } from '../../src/memcached.ts';
 import { postgresStore } from '../../src/postgres.ts';
+import { started } from '../stores/redis/setups.ts';
 import { startMemcached } from '../support/memcached-server.ts';
 import { freePort } from '../support/ports.ts';
 import { startPostgres } from '../support/postgres-server.ts';
@@ -13,7 +14,7 @@ import { type RedisCluster, startCluster } from '../support/redis-cluster.ts';
 import { type RedisServer, startRedis } from '../support/redis-server.ts';
 import { installCommand } from './command.ts';
 
-const { leasekit, project } = installCommand();
+const { leasekit, project, start } = installCommand();
 const password = 'qzx/7319@#';
 const encoded = encodeURIComponent(password);
 let redis: RedisServer;
@@ -128,6 +129,54 @@ describe.each(['ioredis', 'iovalkey', 'redis', '@valkey/valkey-glide'])(
     });
   },
 );
+
+describe('a Redis user with few rights', () => {
+  async function userWithout(servers: RedisServer[], ...rules: string[]) {
+    for (const server of servers)
+      await server.command('ACL', 'SETUSER', 'few', 'reset', 'on', '>qzx7319', '~*', '&*', '+@all', ...rules);
+    return `redis://few:qzx7319@127.0.0.1:${servers[0].port}`;
+  }
+
+  test('without INFO, is told what to add to the URL', async () => {
+    const server = await started(startRedis());
+    const cache = new LeaseCache({
+      store: await storeOn(server),
+      prefix: 'p',
+      ttlMs: 60_000,
+      storeTimeoutMs: 10_000,
+    });
+    await cache.get('key', () => 'cached');
+    const url = await userWithout([server], '-info');
+    const inspect = (url) => leasekit(['inspect', 'key', '--prefix', 'p', '--url', url, '--timeout', '20s']);
+    expect(await inspect(url)).toMatchObject({
+      code: 69,
+      stdout: '',
+      stderr: expect.stringContaining('+info'),
+    });
+    expect((await inspect(`${url}?restartProtection=false`)).stdout).toContain("'cached'");
+    await expectUnavailable(url, /with \?restartProtection=false/);
+  });
+
+  test('without CLUSTER SLOTS, is told so', async () => {
+    const url = await userWithout(cluster.nodes, '-cluster|slots');
+    const holders = await Promise.all(
+      [...'abcd'].map((name) => leasekit(['holder', name, '--url', url, '--timeout', '20s'])),
+    );
+    expect(holders.find(({ code }) => code === 69).stderr).toContain('+cluster|slots');
+  });
+
+  test('who loses the right to renew, is told why the lease was lost', async () => {
+    const server = await started(startRedis());
+    const url = await userWithout([server]);
+    const job = start(['run', 'job', '--url', url, '--lease', '3s', '--', 'sh', '-c', 'echo ran; cat']);
+    await job.printed(/ran/);
+    await server.command('ACL', 'SETUSER', 'few', '-@scripting');
+    expect(await job.ended).toMatchObject({
+      code: 76,
+      stderr: expect.stringMatching(/was lost.*\n.*NOPERM/),
+    });
+  });
+});
 
 test('PostgreSQL', async () => {
   const server = await startPostgres();

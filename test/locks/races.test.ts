@@ -276,6 +276,17 @@ describe('once', () => {
     const unrecorded = a.once('y', () => (way.onSwap = down), { keepMs: 60_000 });
     await expect(unrecorded).rejects.toThrow(/succeeded, but that could not be recorded/);
   });
+
+  test('stops trying to record a success when its signal aborts', async () => {
+    const { a, way } = setUp({ leaseMs: 3_600_000 });
+    const shutdown = new AbortController();
+    const work = () => {
+      way.onSwap = down;
+      shutdown.abort();
+    };
+    const unrecorded = a.once('x', work, { keepMs: 60_000, signal: shutdown.signal });
+    await expect(unrecorded).rejects.toThrow(/succeeded, but that could not be recorded/);
+  });
 });
 
 describe('lead', () => {

@@ -1,4 +1,5 @@
 import { hasSubscribers } from 'node:diagnostics_channel';
+import { createRequire } from 'node:module';
 import { inspect } from 'node:util';
 import { context, metrics, SpanStatusCode, trace } from '@opentelemetry/api';
 import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-hooks';
@@ -194,6 +195,18 @@ test('a second call replaces the first, and a refused one does not', async () =>
   expect(() => instrument({ meterProvider: {} } as never)).toThrow('Option meterProvider');
   await cache.get('k', never);
   expect(await counts('leasekit.read.duration')).toEqual({ filled: 1, hit: 1 });
+});
+
+test("it finds an SDK that a bundle's own copy of the API registers later", async () => {
+  const { cache, providers, paths } = setUp({ tracerProvider: undefined });
+  await cache.get('k', () => 1);
+  const { TraceAPI } = createRequire(import.meta.url)(
+    '../../node_modules/@opentelemetry/api/build/src/api/trace.js',
+  );
+  new TraceAPI().setGlobalTracerProvider(providers.tracerProvider);
+  onTestFinished(() => trace.disable());
+  await cache.get('k', never);
+  expect(paths()).toEqual(['leasekit get']);
 });
 
 test('it finds an SDK that is registered later', async () => {

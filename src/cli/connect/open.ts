@@ -17,6 +17,7 @@ export interface OpenStore {
 }
 
 const MAX_CLOSING_MS = 500;
+const STORE_SETTING = 'redisStore(client, { restartProtection: false })';
 
 /** Loads its client, which can be slow, and returns the step that has a deadline: connecting. */
 type Opener = (target: Target, onNodeError: OnNodeError) => Promise<() => Promise<OpenStore>>;
@@ -69,14 +70,23 @@ export async function withStore<T>(target: Target, use: (open: OpenStore) => Pro
   try {
     return await use(open);
   } catch (error) {
-    if (error instanceof Failure) throw error;
-    const message = safeMessage(error, address);
+    if (error instanceof Failure && !error.cause) throw error;
+    if (error instanceof Failure)
+      throw new Failure(error.exitCode, `${error.message}\n${safeMessage(error.cause, address)}`);
+    const message = safeMessage(error, address).replace(STORE_SETTING, '?restartProtection=false');
     const isUsage = error instanceof ArgumentError || error instanceof OptionError;
-    throw isUsage ? new Failure(EXIT.usage, message) : unavailable(message, nodeFailure);
+    throw isUsage
+      ? new Failure(EXIT.usage, message)
+      : unavailable(message, nodeFailure ?? clusterAdvice(message));
   } finally {
     // The outcome is settled, and a connection that will not close goes with the process.
     await within(MAX_CLOSING_MS, Promise.resolve().then(open.close)).catch(() => {});
   }
+}
+
+/** A node that will not tell its slots is taken for a lone server. */
+function clusterAdvice(message: string): string | undefined {
+  return /\bMOVED \d/.test(message) ? 'On a Cluster, the user needs the ACL rule +cluster|slots.' : undefined;
 }
 
 function unavailable(message: string, detail: string | undefined): Failure {
