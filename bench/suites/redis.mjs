@@ -22,6 +22,13 @@ const speed = [
   rateRow('hits-dates', 'Hits with two Dates, 256 in flight', hits, { value: 'dates' }, versus(bestLibrary)),
   rateRow('hits-1mb', '1 MB hits, 4 in flight', hits, oneMegabyte, versus(bestLibrary)),
   rateRow('misses', 'Misses, 256 in flight', misses, {}, library(2)),
+  rateRow(
+    'misses-10kb',
+    '10 KB misses, 32 in flight',
+    misses,
+    { value: '10 KB', inFlight: 32 },
+    versus(bestLibrary),
+  ),
   rateRow('invalidations', 'Invalidations, 256 in flight', invalidations, {}, library(1.5)),
 ];
 

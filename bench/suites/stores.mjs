@@ -24,6 +24,7 @@ const cacheTable = (title, store, ...rivals) => ({
       atLeast(2, bestLibrary),
       atLeast(1, bareClient),
     ),
+    rateRow(`${store}-hits-1`, '200 B hits, one at a time', hits, { keys: 2000, inFlight: 1 }, ...ratios),
     rateRow(`${store}-misses`, 'Misses, 256 in flight', misses, {}, ...ratios),
   ],
 });
