@@ -58,7 +58,7 @@ export function assembleParts(settings: Settings): Parts {
     settings,
     gateway,
     wakeups,
-    codec: new Codec(settings.types, { reloadable: true }),
+    codec: new Codec(settings.types, { reloadable: true, safeLength: settings.store.maxDataBytes / 4 }),
     entries: new Entries(settings, gateway, wakeups),
     tags: new Tags(settings, gateway),
     groupChanges: new GroupChanges(settings, gateway),

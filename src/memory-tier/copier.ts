@@ -12,6 +12,8 @@ type Recipe = number | (() => unknown) | readonly [Container, ...(string | Recip
 const OPAQUE: unique symbol = Symbol('opaque');
 /** `undefined` if it needs no copy. */
 type Finding = Recipe | undefined | typeof OPAQUE;
+/** `Map` or `Set`. */
+type Collection = new (items: unknown[]) => unknown;
 
 /**
  * Prepares a decoded value for many readers. Gives `undefined` if they can all share it, now frozen; else a
@@ -40,12 +42,8 @@ class RecipeWriter {
     // Two copies of one object would no longer find each other in a Set or with `indexOf`.
     if (this.#copied.has(value)) return OPAQUE;
     const recipe = isContainer(value) ? this.#forContainer(value) : this.#forInstance(value);
-    if (recipe === undefined) return undefined;
-    this.#copied.add(value);
-    const origin = this.#origins.get(value);
-    if (!origin) return recipe;
-    // An instance may keep, or change, an object that it was decoded from.
-    return Object(origin.encoded) === origin.encoded ? OPAQUE : decoder(origin);
+    if (recipe !== undefined) this.#copied.add(value);
+    return recipe;
   }
 
   #forContainer(value: Container): Finding {
@@ -56,17 +54,28 @@ class RecipeWriter {
       if (inner !== undefined) recipe.push(field, inner);
     }
     if (recipe.length === 1) return void Object.freeze(value);
-    return Object.getPrototypeOf(value) === null || Object.hasOwn(value, '__proto__') ? OPAQUE : recipe;
+    if (Object.getPrototypeOf(value) === null || Object.hasOwn(value, '__proto__')) return OPAQUE;
+    return this.#fromOrigin(value) ?? recipe;
   }
 
   #forInstance(value: object): Finding {
+    const decoded = this.#fromOrigin(value);
+    if (decoded) return decoded;
     const kind = value.constructor;
     if (kind === Date) return (value as Date).getTime();
     if (ArrayBuffer.isView(value) && kind !== DataView) return slicer(value);
     if (kind !== Map && kind !== Set) return OPAQUE;
     const items = [...(value as Iterable<unknown>)];
     const recipe = this.recipeFor(items);
-    return recipe === OPAQUE ? OPAQUE : filler(kind as SetConstructor, items, recipe);
+    return recipe === OPAQUE ? OPAQUE : filler(kind as Collection, items, recipe);
+  }
+
+  /** `undefined` unless a registered type made it. */
+  #fromOrigin(value: object): Finding {
+    const origin = this.#origins.get(value);
+    if (!origin) return undefined;
+    // An instance may keep, or change, an object that it was decoded from.
+    return Object(origin.encoded) === origin.encoded ? OPAQUE : decoder(origin);
   }
 }
 
@@ -93,8 +102,8 @@ function decoder({ type, encoded }: Origin): Recipe {
   return () => freezeDeeply(type.decode(encoded));
 }
 
-function filler(Collection: SetConstructor, items: unknown[], recipe: Recipe | undefined): Recipe {
-  return () => new Collection(recipe === undefined ? items : (follow(recipe) as unknown[]));
+function filler(Kind: Collection, items: unknown[], recipe: Recipe | undefined): Recipe {
+  return () => new Kind(recipe === undefined ? items : (follow(recipe) as unknown[]));
 }
 
 /** A Buffer's own `slice` would share its memory. */

@@ -1,7 +1,8 @@
 import { DevalueError } from 'devalue';
 import { messageOf, ValueError } from '../errors.ts';
+import { readWithDates, writeWithDates } from './dates.ts';
 import { EncodedValue } from './encoded.ts';
-import { type Container, readWithLegend, writeWithLegend } from './legend.ts';
+import { type Legend, readWithLegend, writeWithLegend } from './legend.ts';
 import { type Converters, readRich, reducersFor, reviversFor, writeRich } from './rich.ts';
 import { survey } from './survey.ts';
 import type { LabelledType, Origins, ValueTypes } from './types.ts';
@@ -16,17 +17,24 @@ const TYPE_LABEL = 'type:';
 export interface CodecOptions {
   /** The values can be loaded again, so they may take quick forms that not every release can read. */
   readonly reloadable?: boolean;
+  /** Text of this length is sure to fit the store. */
+  readonly safeLength?: number;
 }
 
 /** Turns values into well-formed text without NUL, in the quickest form that holds them, and back. */
 export class Codec {
   readonly #types: readonly LabelledType[];
   readonly #reloadable: boolean;
+  readonly #safeLength: number;
   readonly #reducers: Converters;
   readonly #revivers: Converters;
 
-  constructor(types: ValueTypes, { reloadable = false }: CodecOptions = {}) {
+  constructor(
+    types: ValueTypes,
+    { reloadable = false, safeLength = Number.POSITIVE_INFINITY }: CodecOptions = {},
+  ) {
     this.#reloadable = reloadable;
+    this.#safeLength = safeLength;
     this.#types = Object.entries(types).map(([name, type]) => ({
       label: TYPE_LABEL + encodeURIComponent(name),
       type,
@@ -42,9 +50,11 @@ export class Codec {
       const { rich, legend } = survey(value, this.#types, key);
       if (!rich && !legend) return JSON.stringify(value);
       // Rules know "no row" by its text, so a bare `undefined` has one form.
-      if (!rich && legend && this.#reloadable && value !== undefined)
-        return WITH_LEGEND + writeWithLegend(value, legend, this.#encodeType);
-      return RICH + writeRich(value, this.#reducers);
+      const quick = legend && !rich && value !== undefined ? this.#writeQuickly(value, legend) : undefined;
+      if (quick && quick.length <= this.#safeLength) return quick;
+      // Only this form stores repeated parts once.
+      const compact = RICH + writeRich(value, this.#reducers);
+      return quick && quick.length <= compact.length ? quick : compact;
     } catch (cause) {
       if (cause instanceof ValueError) throw cause;
       const path = `value${cause instanceof DevalueError ? cause.path : ''}`;
@@ -67,12 +77,18 @@ export class Codec {
     return this.#decode(text, key, withUnknownTypes(this.#revivers));
   }
 
+  #writeQuickly(value: unknown, legend: Legend): string | undefined {
+    if (this.#reloadable) return WITH_LEGEND + writeWithLegend(value, legend, this.#encodeType);
+    const json = writeWithDates(value, legend);
+    return json && WITH_DATES + json;
+  }
+
   #decode(text: string, key: string, revivers: Converters): unknown {
     try {
       if (text[0] === TEXT) return text.slice(1);
       if (text[0] === WITH_LEGEND)
         return readWithLegend(text.slice(1), (label, encoded) => decodeType(revivers, label, encoded));
-      if (text[0] === WITH_DATES) return reviveDates(JSON.parse(text.slice(1)));
+      if (text[0] === WITH_DATES) return readWithDates(text.slice(1));
       return text[0] === RICH ? readRich(text.slice(1), revivers) : JSON.parse(text);
     } catch (cause) {
       // The parser's own message quotes the value, so it stays in `cause`.
@@ -109,22 +125,4 @@ function withUnknownTypes(known: Converters): Converters {
       getOwnPropertyDescriptor: (_, label: string) => reviverOf(label) && { configurable: true },
     },
   );
-}
-
-/** JSON beside the paths of its dates. Stores still hold this form, but nothing writes it. */
-function reviveDates(stored: [value: unknown, dates: (string | number)[][]]): unknown {
-  for (const path of stored[1]) {
-    let holder = stored as unknown as Container;
-    let field: string | number = 0;
-    for (const step of path) {
-      holder = holder[field] as Container;
-      if (!Object.hasOwn(holder, step)) throw new Error('A date is missing.');
-      field = step;
-    }
-    const text = holder[field];
-    const date = new Date(text as string);
-    if (typeof text !== 'string' || Number.isNaN(date.getTime())) throw new Error('A date is unreadable.');
-    holder[field] = date;
-  }
-  return stored[0];
 }

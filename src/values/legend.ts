@@ -19,13 +19,17 @@ export function isSameLegend(one: Legend | number, other: Legend | number | unde
 }
 
 /** Leaves `value` as it is: only the way to each stand-in is copied. */
+export function withStandIns(value: unknown, legend: Legend, toStandIn: Convert): unknown {
+  return convertPlaces(value, legend, toStandIn, shallowCopy);
+}
+
 export function writeWithLegend(value: unknown, legend: Legend, encodeType: Convert): string {
   const toStandIn: Convert = (label, original) => {
     if (label === 'Date') return (original as Date).getTime();
     if (label === 'BigInt') return String(original);
     return label === 'undefined' ? null : encodeType(label, original);
   };
-  return JSON.stringify([convertPlaces(value, legend, toStandIn, true), legend]);
+  return JSON.stringify([withStandIns(value, legend, toStandIn), legend]);
 }
 
 /** Throws if the legend does not fit the JSON. */
@@ -37,23 +41,33 @@ export function readWithLegend(text: string, decodeType: Convert): unknown {
     return label === 'undefined' && standIn === null ? undefined : decodeType(label, standIn);
   };
   const stored: [unknown, Legend] = JSON.parse(text);
-  return convertPlaces(stored[0], stored[1], fromStandIn, false);
+  return convertPlaces(stored[0], stored[1], fromStandIn, inPlace);
 }
 
-function convertPlaces(value: unknown, legend: Legend, convert: Convert, copies: boolean): unknown {
+/** `open` gives the container to change, for each on the way. */
+function convertPlaces(
+  value: unknown,
+  legend: Legend,
+  convert: Convert,
+  open: (container: unknown) => unknown,
+): unknown {
   if (typeof legend === 'string') return convert(legend, value);
   if (!Array.isArray(legend)) throw new Error('A legend is unreadable.');
-  const holder = (copies ? shallowCopy(value as object) : value) as Container;
+  const holder = open(value) as Container;
   let inner: Legend | undefined;
   for (let at = 0; at < legend.length; at += 2) {
     const field = legend[at] as string | number;
     if (!Object.hasOwn(holder, field)) throw new Error('A field is missing.');
     if (legend[at + 1] !== AS_BEFORE) inner = legend[at + 1];
-    holder[field] = convertPlaces(holder[field], inner as Legend, convert, copies);
+    holder[field] = convertPlaces(holder[field], inner as Legend, convert, open);
   }
   return holder;
 }
 
-function shallowCopy(value: object): object {
-  return Array.isArray(value) ? [...value] : { ...value };
+function shallowCopy(container: unknown): unknown {
+  return Array.isArray(container) ? [...container] : { ...(container as object) };
+}
+
+function inPlace(container: unknown): unknown {
+  return container;
 }

@@ -93,3 +93,13 @@ test('a type that decodes to a plain object keeps what is hidden on it', () => {
   const Stamp = { is: (value) => value.isStamp === true, encode: ({ at }) => at.getTime(), decode };
   expect(prepare([decode(1)], { Stamp }).take()[0].isStamp).toBe(true);
 });
+
+test('a type may decode to something circular', () => {
+  function decode(name) {
+    const index = new Map();
+    return index.set(name, { index });
+  }
+  const Index = { is: (value) => value instanceof Map, encode: (index) => [...index.keys()][0], decode };
+  const index = prepare(decode('root'), { Index }).take();
+  expect(index.get('root').index).toBe(index);
+});

@@ -53,7 +53,9 @@ describe('the stored forms', () => {
   });
 
   test.each([
-    ['R[["Date","1970-01-01T00:00:00.005Z"]]', new Date(5)],
+    ['D["1970-01-01T00:00:00.005Z",[[]]]', new Date(5)],
+    ['D[{"at":["1970-01-01T00:00:00.000Z"]},[["at",0]]]', { at: [new Date(0)] }],
+    ['R[[1,2],["Date","1970-01-01T00:00:00.005Z"],["BigInt","1"]]', [new Date(5), 1n]],
     ['R[["type:Money",1],[2],0]', new Money(0)],
     ['"a\\n"', 'a\n'],
     [
@@ -65,11 +67,13 @@ describe('the stored forms', () => {
     deepStrictEqual(codec.decode(text, 'k'), value);
   });
 
-  test.each([
-    ['D["1970-01-01T00:00:00.005Z",[[]]]', new Date(5)],
-    ['D[{"at":["1970-01-01T00:00:00.000Z"]},[["at",0]]]', { at: [new Date(0)] }],
-  ])('%s, which is only read', (text, value) => {
-    deepStrictEqual(codec.decode(text, 'k'), value);
+  test('a value that may not fit the store takes the shorter form', () => {
+    const cramped = new Codec({}, { reloadable: true, safeLength: 1000 });
+    const category = { text: 'x'.repeat(500) };
+    const repeats = Array.from({ length: 100 }, (_, id) => ({ id: BigInt(id), category }));
+    expect(cramped.encode(repeats, 'k').length).toBeLessThan(5000);
+    const numbers = [1n, Array.from({ length: 1000 }, (_, n) => n)];
+    expect(cramped.encode(numbers, 'k')).toBe(codec.encode(numbers, 'k'));
   });
 
   test("writing leaves the caller's value as it was", () => {
@@ -132,7 +136,8 @@ describe('comes back unchanged', () => {
   test('a date, though the application has replaced its toJSON', () => {
     const replaced = vi.spyOn(Date.prototype, 'toJSON').mockReturnValue('1970-01-01T00:00:01Z');
     onTestFinished(() => replaced.mockRestore());
-    expect(roundTrip({ at: new Date(1234) }).at.getTime()).toBe(1234);
+    for (const writer of [codec, lasting])
+      expect(roundTrip({ at: new Date(1234) }, writer).at.getTime()).toBe(1234);
   });
 
   test('a value from another realm, or made under fake timers', () => {

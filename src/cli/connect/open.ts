@@ -1,5 +1,6 @@
 import { ArgumentError, messageOf, OptionError } from '../../errors.ts';
 import { redisStore, type Store } from '../../index.ts';
+import { WITHOUT_PROTECTION } from '../../stores/redis/script.ts';
 import { formatDuration } from '../duration.ts';
 import { EXIT, Failure } from '../failure.ts';
 import { type Address, hostAndPort } from './address.ts';
@@ -17,7 +18,6 @@ export interface OpenStore {
 }
 
 const MAX_CLOSING_MS = 500;
-const STORE_SETTING = 'redisStore(client, { restartProtection: false })';
 
 /** Loads its client, which can be slow, and returns the step that has a deadline: connecting. */
 type Opener = (target: Target, onNodeError: OnNodeError) => Promise<() => Promise<OpenStore>>;
@@ -73,7 +73,7 @@ export async function withStore<T>(target: Target, use: (open: OpenStore) => Pro
     if (error instanceof Failure && !error.cause) throw error;
     if (error instanceof Failure)
       throw new Failure(error.exitCode, `${error.message}\n${safeMessage(error.cause, address)}`);
-    const message = safeMessage(error, address).replace(STORE_SETTING, '?restartProtection=false');
+    const message = safeMessage(error, address).replace(WITHOUT_PROTECTION, '?restartProtection=false');
     const isUsage = error instanceof ArgumentError || error instanceof OptionError;
     throw isUsage
       ? new Failure(EXIT.usage, message)

@@ -2,13 +2,13 @@ import { messageOf } from '../../errors.ts';
 import { AS_ROWS, type PostgresPool, type Row, sqlStateOf } from './pool.ts';
 import { shareOf } from './pool-share.ts';
 import { type Preparation, preparationFor } from './preparation.ts';
-import { heedingPolicies, ON_STANDBY, ROWS_HIDDEN } from './statements.ts';
+import { heedingPolicies, ON_STANDBY, ROWS_HIDDEN, TABLE_SHADOWED } from './statements.ts';
 
 const UNDEFINED_TABLE = '42P01';
 const READ_ONLY = '25006';
 const SERIALIZATION_FAILURE = '40001';
-/** The session lacks a prepared statement, or has it already. */
-const PLAN_MISPLACED = ['26000', '42P05'];
+/** The session lacks a prepared statement, has it already, or made it before a column changed. */
+const BAD_PLAN = ['26000', '42P05', '0A000'];
 
 /** Runs statements that are each a transaction of their own, and need nothing of the connection's past. */
 export class Database {
@@ -28,18 +28,20 @@ export class Database {
     const wasStrict = this.#isStrict;
     const hadRowSecurity = this.#hasRowSecurity;
     const text = hadRowSecurity ? heedingPolicies(sql) : sql;
-    const name = reusable && !wasStrict ? await this.#preparation.nameOf(text) : undefined;
+    const name = reusable && !wasStrict ? this.#preparation.nameOf(text) : undefined;
     const statement = wasStrict ? { text: underReadCommitted(text, json) } : { text, values: [json] };
     try {
       const results = await this.#share.query({ ...statement, ...(name && { name }), ...AS_ROWS });
+      if (reusable) this.#preparation.noteAnswer();
       return ((Array.isArray(results) ? results.at(-1) : results) as { rows: Row[] }).rows;
     } catch (cause) {
-      // The default isolation is stricter than ours, there are policies to consult, or sessions do not keep
-      // plans. The statement was rolled back, so it may run again.
+      // The default isolation is stricter than ours, there are policies to consult, or a kept plan is of
+      // no use. The statement was rolled back, so it may run again.
       const state = sqlStateOf(cause) ?? '';
       if (state === SERIALIZATION_FAILURE && !wasStrict) this.#isStrict = true;
       else if (messageOf(cause).includes(ROWS_HIDDEN) && !hadRowSecurity) this.#hasRowSecurity = true;
-      else if (PLAN_MISPLACED.includes(state) && name) this.#preparation.giveUp();
+      else if (name && (BAD_PLAN.includes(state) || messageOf(cause).includes(TABLE_SHADOWED)))
+        this.#preparation.giveUp();
       else throw explained(cause);
       return this.run(sql, argument, reusable);
     }

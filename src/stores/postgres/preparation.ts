@@ -28,13 +28,17 @@ export class Preparation {
   }
 
   /** `undefined` for an unprepared statement. A name follows from the text, so other releases never clash. */
-  async nameOf(text: string): Promise<string | undefined> {
-    if (this.#prepares === undefined && !this.#isAsking && ++this.#statements % STATEMENTS_PER_QUESTION === 0)
-      await this.#ask();
+  nameOf(text: string): string | undefined {
     if (!this.#prepares) return undefined;
     if (!this.#names.has(text))
       this.#names.set(text, `leasekit_${createHash('sha256').update(text).digest('hex').slice(0, 16)}`);
     return this.#names.get(text);
+  }
+
+  /** The question follows an answer, whose connection is then free for it. */
+  noteAnswer(): void {
+    if (this.#prepares !== undefined || this.#isAsking) return;
+    if (++this.#statements % STATEMENTS_PER_QUESTION === 0) void this.#ask();
   }
 
   giveUp(): void {
@@ -52,7 +56,7 @@ export class Preparation {
       const { rows } = (await shareOf(pool).query(OWN_PROCESS)) as { rows: Row[] };
       this.#prepares = told.has(rows[0]?.[0] as string);
     } catch {
-      // The statement that follows will meet the same failure, and tell of it.
+      // The calls that somebody awaits meet the same failure, and tell of it.
     } finally {
       pool.off('acquire', note);
       this.#isAsking = false;

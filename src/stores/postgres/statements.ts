@@ -25,9 +25,12 @@ const FORMAT = 1;
 export const ON_STANDBY = 'leasekit on a standby';
 /** A hidden row looks absent, so its invalidation would succeed and change nothing. */
 export const ROWS_HIDDEN = 'leasekit under row-level security';
+/** A plan keeps its table, even when another of that name has come to stand before it on the search path. */
+export const TABLE_SHADOWED = 'leasekit on a shadowed table';
 const ROW_SECURITY = "row_security_active('leasekit_records'::regclass)";
-/** In either case the cast fails with that text, even if no row is found. */
+/** In each case the cast fails with that text, even if no row is found. */
 const SEES_TRUE_ROWS = `(SELECT (CASE WHEN pg_is_in_recovery() THEN '${ON_STANDBY}'
+  WHEN to_regclass('leasekit_records') <> 'leasekit_records'::regclass THEN '${TABLE_SHADOWED}'
   WHEN ${ROW_SECURITY} THEN '${ROWS_HIDDEN}' ELSE 'true' END)::boolean)`;
 const NO_POLICY = `NOT EXISTS (SELECT FROM pg_policy, unnest(polroles) AS grantee
   WHERE polrelid = 'leasekit_records'::regclass AND polpermissive AND polcmd IN ('r', '*') AND polqual IS NOT NULL
@@ -52,8 +55,9 @@ const matches = (expected: string, now: string): string => `CASE ${expected}
 const readVerdict = (now: string): string =>
   `CASE WHEN r.data IS NOT NULL AND r.expires_at <= ${now} THEN '${Verdict.lapsed}' ELSE '${Verdict.seen}' END`;
 
-// A plan made for an empty table is still used when it has grown, so it must take the index at any size. The planner
-// takes the one-item array for a hundred rows, and spares itself sorting them. With `=`, it would see no need to sort.
+// A plan made for an empty table is still used when that has grown, so it must take the index at any size. The
+// planner takes the one-item array for a hundred rows, and prefers the index to sorting them. BETWEEN keeps the
+// order, which it would drop after `=`.
 const rowNamed = (name: string): string => `LEFT JOIN LATERAL (
   SELECT leasekit_records.* FROM leasekit_records, json_array_elements('[0]')
   WHERE name BETWEEN ${name} AND ${name} AND data IS NOT NULL ORDER BY name LIMIT 1) r ON true`;

@@ -4,10 +4,10 @@ import { messageOf } from '../../errors.ts';
 import type { Driver } from './driver.ts';
 import { ANY_INCARNATION, INCARNATION_LENGTH, UNKNOWN_INCARNATION } from './envelope.ts';
 
+export const WITHOUT_PROTECTION = 'redisStore(client, { restartProtection: false })';
 export const INFO_DENIED: string =
   'the server does not let scripts call INFO, so a restart or failover could bring back invalidated ' +
-  'values unnoticed. Allow it (ACL rule +info), or give that protection up with ' +
-  'redisStore(client, { restartProtection: false }).';
+  `values unnoticed. Allow it (ACL rule +info), or give that protection up with ${WITHOUT_PROTECTION}.`;
 
 const WRONG_REPLY = "the client gave another command's reply. Use a client that does not also subscribe.";
 

@@ -237,13 +237,25 @@ describe('prepared statements', () => {
     }
   });
 
-  test('no call fails when the application discards them', async () => {
-    const pool = connect({ max: 1 });
+  test.each([
+    ['discarded', 'DISCARD ALL'],
+    ['altered', 'ALTER TABLE leasekit_records ALTER data TYPE text COLLATE "C"'],
+  ])('no call fails once they are %s', async (schema, sql) => {
+    await server.query(`CREATE SCHEMA ${schema}; SET search_path = ${schema}; ${TABLES_SQL}`);
+    const pool = connect({ max: 1, options: `-c search_path=${schema}` });
     const store = postgresStore(pool);
     await warmUp(store);
-    await pool.query('DISCARD ALL');
+    await pool.query(sql);
     await warmUp(store);
     expect(await plansOn(pool)).toEqual([]);
+  });
+
+  test('they leave a table that another has come to shadow', async () => {
+    await server.query('CREATE SCHEMA ahead');
+    const store = open({ max: 1, options: '-c search_path=ahead,public' });
+    await warmUp(store);
+    await server.query(`SET search_path = ahead; ${TABLES_SQL}`);
+    expect((await read(store, 'warm')).data).toBeUndefined();
   });
 
   test('no call fails when they are asked for behind a pooler that cannot keep them', async () => {
