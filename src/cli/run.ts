@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import { onAbort } from '../common/abort.ts';
 import { type Lease, LeaseLostError, LockBusyError, Locks, type Store, StoreError } from '../index.ts';
 import { onlyName, optionValue, type Subcommand } from './arguments.ts';
 import { within, withStore } from './connect/open.ts';
@@ -122,6 +123,10 @@ async function runUnderLock(store: Store, plan: Plan): Promise<number> {
     hasStarted = true;
     lastFailure = undefined;
     checkEnding(await supervise({ command, leaseMs, interrupted: signal }, lease), plan);
+    // Recording a success is tried for a whole lease. Once told to end, one attempt must do.
+    const stopTrying = (): void => void setTimeout(() => void locks.close(), storeTimeoutMs);
+    if (signal.aborted) stopTrying();
+    else onAbort(signal, stopTrying);
   };
   const attempt = async (waitMs: number): Promise<number> => {
     if (keepMs === undefined) await locks.withLock(name, work, { waitMs, signal });

@@ -1,5 +1,4 @@
 import { describe } from '../common/checks.ts';
-import { Deferred } from '../common/deferred.ts';
 import type { Reporter } from '../common/reporter.ts';
 import type { Runtime } from '../common/runtime.ts';
 import { publishLease } from '../diagnostics/locks.ts';
@@ -35,7 +34,7 @@ export class HeldLease implements Lease {
   #grant: Grant;
   #controller: AbortController | undefined;
   #release: Promise<boolean> | undefined;
-  #freed: Deferred<void> | undefined;
+  #onFreed: Set<() => void> | undefined;
   #isRenewing = false;
   #isRevoked = false;
   #retryAt = Number.NEGATIVE_INFINITY;
@@ -111,12 +110,17 @@ export class HeldLease implements Lease {
   }
 
   /** Resolves when a release has ended, or after `ms`. */
-  freedWithin(ms: number): Promise<unknown> {
-    this.#freed ??= new Deferred();
-    const freed = this.#release ?? this.#freed.promise;
+  freedWithin(ms: number): Promise<void> {
     return new Promise((resolve) => {
-      const timer = this.#home.runtime.after(ms, () => resolve(undefined));
-      void freed.then(() => resolve(timer.cancel()));
+      const end = (): void => {
+        timer.cancel();
+        this.#onFreed?.delete(end);
+        resolve();
+      };
+      const timer = this.#home.runtime.after(ms, end);
+      // A promise would keep every caller that gave up, for as long as the lock is held.
+      if (this.#release) void this.#release.then(end);
+      else this.#onFreed = (this.#onFreed ?? new Set<() => void>()).add(end);
     });
   }
 
@@ -158,7 +162,7 @@ export class HeldLease implements Lease {
       return false;
     } finally {
       this.#home.forget(this);
-      this.#freed?.resolve();
+      for (const end of this.#onFreed ?? []) end();
       publishLease('release', this.#home, this, this.#grantedAt);
     }
   }

@@ -12,6 +12,7 @@ import type { LockedWork, OnceResult } from './types.ts';
 
 const SUCCESS = /^O1 [\w-]+$/;
 const TRIAL: Draft = { data: 'T1', ttlMs: 1, durable: true };
+const MAX_TRIAL_NAMES = 1000;
 
 /**
  * Runs `work` under the lock, unless a success is on record. A success is recorded before the release, and
@@ -41,11 +42,12 @@ export async function runOnce<T>(
     throw error;
   });
   if (!lease) return { ran: false };
-  return runLocked(context.settings, lease, async (): Promise<OnceResult<T>> => {
+  const runUnlessDone = async (): Promise<OnceResult<T>> => {
     const seen = await look();
     if (hasSucceeded(seen)) return { ran: false };
     if (seen.data === undefined) await checkRoom(context, name);
     if (lease.remainingMs === 0) throw lease.loss;
+    signal?.throwIfAborted();
     const value = await work(lease);
     // Work that was told to stop may have returned without finishing.
     if (lease.remainingMs === 0 && lease.loss) throw lease.loss;
@@ -53,6 +55,16 @@ export async function runOnce<T>(
     await recordSuccess(context, request, seen);
     tell(0);
     return { ran: true, value };
+  };
+  let outcome: OnceResult<T> | undefined;
+  const keepOutcome = async (): Promise<OnceResult<T>> => {
+    outcome = await runUnlessDone();
+    return outcome;
+  };
+  return runLocked(context.settings, lease, keepOutcome).catch((error) => {
+    // Closing revokes the lease, but cannot undo what is on record.
+    if (outcome && context.closed) return outcome;
+    throw error;
   });
 }
 
@@ -62,13 +74,23 @@ function successAgeMs({ data, now, writtenAt }: Seen): number {
 
 /** A full store still passes a lock on. Every waiter would run the work, and none could record that. */
 async function checkRoom(context: Context, name: string): Promise<void> {
-  const trial = { name: context.recordName('trial', name), expected: UNGUARDED, draft: TRIAL };
+  const trial = { name: trialName(context, name), expected: UNGUARDED, draft: TRIAL };
   await context.gateway.swap(trial).catch((error) => {
     throw aboutKey(error, name);
   });
 }
 
-/** Tries for one lease, unless told to stop, since giving up means that the work may run again. */
+/** A name on the server that will hold the success, if the store can tell which that is. */
+function trialName(context: Context, name: string): string {
+  const { store } = context.settings;
+  const wanted = store.shardOf?.(context.recordName('done', name));
+  for (let number = 1; ; number++) {
+    const candidate = context.recordName('trial', `${name}:${number}`);
+    if (store.shardOf?.(candidate) === wanted || number === MAX_TRIAL_NAMES) return candidate;
+  }
+}
+
+/** Tries for one lease, since giving up means that the work may run again. */
 async function recordSuccess(context: Context, request: OnceRequest, before: Seen): Promise<void> {
   const { runtime, pollMs } = context.settings;
   const name = context.recordName('done', request.name);
@@ -81,7 +103,7 @@ async function recordSuccess(context: Context, request: OnceRequest, before: See
       );
       return;
     } catch (cause) {
-      if (context.closed || request.signal?.aborted || runtime.monotonic() >= giveUpAt) {
+      if (context.closed || runtime.monotonic() >= giveUpAt) {
         const message = `The work succeeded, but that could not be recorded, so it may run again. ${messageOf(cause)}`;
         throw new StoreError('STORE_UNAVAILABLE', message, { key: request.name, cause });
       }

@@ -38,6 +38,24 @@ function silenceOpenConnections(proxy: TcpProxy) {
 }
 
 describe('Redis', () => {
+  test('a signal ends the attempts to record a success', async () => {
+    const { server, url } = await proxiedRedis();
+    const job = run(
+      'ioredis',
+      url,
+      ['--once', '1h', '--lease', '1h', '--timeout', '2s'],
+      'trap "exit 0" TERM; echo ran; cat',
+    );
+    await job.printed(/ran/);
+    await server.command('CONFIG', 'SET', 'maxmemory', '1');
+    job.child.kill('SIGTERM');
+    job.child.stdin.end();
+    expect(await job.ended).toMatchObject({
+      code: 69,
+      stderr: expect.stringContaining('could not be recorded'),
+    });
+  });
+
   test.each(['ioredis', 'redis'])(
     '%s: a job outlives an outage that refuses many attempts to reconnect',
     async (client) => {

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { Deferred } from '../../src/common/deferred.ts';
 import { gate } from '../support/gate.ts';
 import { until } from '../support/until.ts';
 import { aborted, movableClocks, newLocks, overwrite, storeName, tap, untilQueued } from './support.ts';
@@ -261,6 +262,25 @@ describe('waiting', () => {
   });
 });
 
+test('a lock is not kept for a waiter that has just left', async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const { way, a, b } = setUp();
+  const settle = () => vi.advanceTimersByTimeAsync(1);
+  const leaver = newLocks({ store: tap(way.inner).store, prefix });
+  const first = await b.acquire('x');
+  const second = a.acquire('x');
+  await settle();
+  const left = expect(leaver.acquire('x')).rejects.toMatchObject({ code: 'CLOSED' });
+  await settle();
+  await first.release();
+  await settle();
+  await Promise.all([leaver.close(), left]);
+  await (await second).release();
+  await settle();
+  expect(await b.tryAcquire('x')).toBeDefined();
+});
+
 describe('once', () => {
   test('does not count work that lost its lease', async () => {
     const { a, b, ahead } = setUp();
@@ -277,15 +297,27 @@ describe('once', () => {
     await expect(unrecorded).rejects.toThrow(/succeeded, but that could not be recorded/);
   });
 
-  test('stops trying to record a success when its signal aborts', async () => {
-    const { a, way } = setUp({ leaseMs: 3_600_000 });
-    const shutdown = new AbortController();
-    const work = () => {
-      way.onSwap = down;
-      shutdown.abort();
+  test('does not start the work if its signal aborts just after the grant', async () => {
+    const { a, way } = setUp();
+    const [shutdown, work] = [new AbortController(), vi.fn()];
+    way.onSwap = (send, [{ name }]) => {
+      if (name.includes(':ot#')) shutdown.abort(new Error('shutdown'));
+      return send();
     };
-    const unrecorded = a.once('x', work, { keepMs: 60_000, signal: shutdown.signal });
-    await expect(unrecorded).rejects.toThrow(/succeeded, but that could not be recorded/);
+    await expect(a.once('x', work, { keepMs: 60_000, signal: shutdown.signal })).rejects.toThrow('shutdown');
+    expect(work).not.toHaveBeenCalled();
+  });
+
+  test('gives its value if it is closed while it records the success', async () => {
+    const { a, holdNextReply } = setUp();
+    const recording = new Deferred();
+    const running = a.once('x', () => recording.resolve(holdNextReply()) ?? 7, { keepMs: 60_000 });
+    const held = await recording.promise;
+    await held.reached;
+    const closing = a.close();
+    held.open();
+    expect(await running).toEqual({ ran: true, value: 7 });
+    await closing;
   });
 });
 

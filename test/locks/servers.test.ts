@@ -1,16 +1,19 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { redisStore } from '../../src/index.ts';
 import { RETENTION_MS } from '../../src/locks/rules.ts';
 import { checkFence, createTables, postgresStore } from '../../src/postgres.ts';
+import { started } from '../stores/redis/setups.ts';
 import { startPgBouncer } from '../support/pgbouncer-server.ts';
 import { startPostgres } from '../support/postgres-server.ts';
 import { startProxy } from '../support/proxy.ts';
 import { clientNames, connect } from '../support/redis-clients.ts';
+import { startCluster } from '../support/redis-cluster.ts';
 import { type RedisServer, startRedis } from '../support/redis-server.ts';
 import { uniquePrefix } from '../support/stores.ts';
 import { until } from '../support/until.ts';
-import { newLocks } from './support.ts';
+import { newLocks, storeName } from './support.ts';
 
 const fenceOf = (locks, name = 'x') => locks.withLock(name, ({ fence }) => fence);
 
@@ -123,6 +126,31 @@ describe('on Redis', () => {
     expect(await server.command('DBSIZE')).toBeLessThanOrEqual(100_000);
   });
 });
+
+test('on a Cluster, once looks for room on the node that will hold the success', async () => {
+  const cluster = await started(startCluster());
+  const { client, close } = await connect('ioredis', cluster);
+  onTestFinished(close);
+  const store = redisStore(client);
+  const locks = newLocks({ store, prefix: 'p' });
+  await until('the layout', async () => (await locks.holder('x')) ?? store.shardOf('x') !== undefined);
+  const [full] = cluster.nodes;
+  await full.command('CONFIG', 'SET', 'maxmemory', '1');
+  const isOnFull = (kind, name) =>
+    full.command('EXISTS', storeName('p', kind, name)).then(
+      () => true,
+      () => false,
+    );
+  const outcomes = new Set();
+  for (let number = 0; number < 40; number++) {
+    const name = `job${number}`;
+    if (await isOnFull('l', name)) continue;
+    const work = vi.fn();
+    await locks.once(name, work, { keepMs: 60_000 }).catch(() => {});
+    outcomes.add(`${(await isOnFull('o', name)) ? 'no room' : 'room'}: ${work.mock.calls.length} runs`);
+  }
+  expect([...outcomes].sort()).toEqual(['no room: 0 runs', 'room: 1 runs']);
+}, 60_000);
 
 test('locks and fences work behind a transaction pooler', async () => {
   const server = await startPostgres();

@@ -4,7 +4,8 @@ import { ENVELOPE_LENGTH, envelopeStart, ORIGIN_LENGTH, Reading, UNKNOWN_INCARNA
 import { Refusal } from './record-scripts.ts';
 import { INFO_DENIED } from './script.ts';
 
-const FULL = 'it is full (OOM) and may not evict. Raise maxmemory, or choose another maxmemory-policy.';
+const FULL =
+  'it is full (OOM) and may not evict. Raise maxmemory. Only a server without locks and expiring records may have another maxmemory-policy.';
 /** Lua hashes every string that it builds, so a large record gets its envelope after it has been stored. */
 const PADDED_FROM_LENGTH = 1024;
 const PADDING = ' '.repeat(ENVELOPE_LENGTH);
