@@ -35,6 +35,12 @@ export class Queue {
     return this.entries;
   }
 
+  /** Asks the store. Unlike the other methods, it rejects if that fails. */
+  async holds(ticket: string): Promise<boolean> {
+    const { data, now } = await this.#context.gateway.read(this.#name);
+    return decodeQueue(data, now).some((entry) => entry.ticket === ticket);
+  }
+
   /** Enters the queue, or stays in it. True if that took a write. */
   async keep(ticket: string, waitedMs: number): Promise<boolean> {
     const { pollMs, store } = this.#context.settings;

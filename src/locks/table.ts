@@ -206,8 +206,7 @@ export class LockTable {
     const queue = new Queue(context, name);
     const isOther = (entry: rules.Successor): boolean => entry.ticket !== ticket;
     const first = async (): Promise<rules.Successor | undefined> => (await queue.read()).find(isOther);
-    const remembered = queue.entries.find(isOther);
-    const successor = remembered ?? (await first());
+    const successor = queue.entries.find(isOther) ?? (await first());
     const seen = await this.#swap(context.recordName('lock', name), stamp, rules.released(record, successor));
     if (!seen.wrote) return seen;
     if (this.#isLocal) noteLocalRelease(record);
@@ -216,13 +215,17 @@ export class LockTable {
       waiter ? context.wakeups.wake(waiter.ticket) : Promise.resolve();
     // A waiter may have joined after our read, and then seen the lock still held.
     context.inBackground(successor ? wake(successor) : first().then(wake));
-    if (remembered) context.inBackground(this.#declineIfGone(name, queue, remembered.ticket));
+    if (successor) context.inBackground(this.#declineIfGone(name, queue, successor.ticket));
     return seen;
   }
 
   /** A waiter that left just before the lock was reserved for it had nothing to decline. */
   async #declineIfGone(name: string, queue: Queue, ticket: string): Promise<void> {
-    if (!(await queue.read()).some((entry) => entry.ticket === ticket)) await this.decline(name, ticket);
+    try {
+      if (!(await queue.holds(ticket))) await this.decline(name, ticket);
+    } catch {
+      // A reservation runs out by itself, and the caller may just have closed its client.
+    }
   }
 
   #swap(name: string, expected: string, record: LockRecord): Promise<Seen> {

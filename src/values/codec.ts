@@ -47,10 +47,11 @@ export class Codec {
   encode(value: unknown, key: string): string {
     if (this.#reloadable && typeof value === 'string' && isStorable(value)) return TEXT + value;
     try {
-      const { rich, legend } = survey(value, this.#types, key);
+      const { rich, legend, characters } = survey(value, this.#types, key);
       if (!rich && !legend) return JSON.stringify(value);
       // Rules know "no row" by its text, so a bare `undefined` has one form.
-      const quick = legend && !rich && value !== undefined ? this.#writeQuickly(value, legend) : undefined;
+      const mayBeQuick = !rich && value !== undefined && characters <= this.#safeLength;
+      const quick = legend && mayBeQuick ? this.#writeQuickly(value, legend) : undefined;
       if (quick && quick.length <= this.#safeLength) return quick;
       // Only this form stores repeated parts once.
       const compact = RICH + writeRich(value, this.#reducers);

@@ -13,6 +13,8 @@ export interface Survey {
   readonly legend: Legend | undefined;
   /** It holds something that a legend cannot tell. */
   readonly rich: boolean;
+  /** Of the strings inside it, counted each time that they appear. */
+  readonly characters: number;
 }
 
 const ownsField = Object.prototype.hasOwnProperty;
@@ -22,12 +24,13 @@ const TYPED_ARRAY: unknown = Object.getPrototypeOf(Uint8Array);
 export function survey(value: unknown, types: readonly LabelledType[], key: string): Survey {
   const surveyor = new Surveyor(types, key);
   const legend = surveyor.visit(value);
-  return { legend, rich: surveyor.rich };
+  return { legend, rich: surveyor.rich, characters: surveyor.characters };
 }
 
 /** Each visit gives the legend of what it has visited. */
 class Surveyor {
   rich = false;
+  characters = 0;
   readonly #path: (string | number)[] = [];
   readonly #types: readonly LabelledType[];
   readonly #key: string;
@@ -48,7 +51,10 @@ class Surveyor {
   }
 
   #visitChild(step: string | number, child: unknown): Legend | undefined {
-    if (typeof child === 'string') return undefined;
+    if (typeof child === 'string') {
+      this.characters += child.length;
+      return undefined;
+    }
     if (this.#path.push(step) > MAX_DEPTH) this.#refuse(`circular, or nested more than ${MAX_DEPTH} deep`);
     const legend = this.visit(child);
     this.#path.pop();

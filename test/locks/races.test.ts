@@ -281,6 +281,21 @@ test('a lock is not kept for a waiter that has just left', async () => {
   expect(await b.tryAcquire('x')).toBeDefined();
 });
 
+test('nor for one that leaves while the release is on its way', async () => {
+  const { way, a, b, queued } = setUp();
+  const leaver = newLocks({ store: tap(way.inner).store, prefix, pollMs: 4000 });
+  const lease = await a.acquire('x');
+  const left = expect(leaver.acquire('x')).rejects.toMatchObject({ code: 'CLOSED' });
+  await queued(1);
+  way.onSwap = async (send, [{ draft }]) => {
+    if (draft.data.includes('free') && !draft.data.includes('free -')) await leaver.close();
+    return send();
+  };
+  await lease.release();
+  await Promise.all([a.close(), left]);
+  expect(await b.tryAcquire('x')).toBeDefined();
+});
+
 describe('once', () => {
   test('does not count work that lost its lease', async () => {
     const { a, b, ahead } = setUp();

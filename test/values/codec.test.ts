@@ -72,6 +72,8 @@ describe('the stored forms', () => {
     const category = { text: 'x'.repeat(500) };
     const repeats = Array.from({ length: 100 }, (_, id) => ({ id: BigInt(id), category }));
     expect(cramped.encode(repeats, 'k').length).toBeLessThan(5000);
+    const text = 'x'.repeat(1_000_000);
+    expect(cramped.encode([1n, Array(1000).fill(text)], 'k').length).toBeLessThan(1_010_000);
     const numbers = [1n, Array.from({ length: 1000 }, (_, n) => n)];
     expect(cramped.encode(numbers, 'k')).toBe(codec.encode(numbers, 'k'));
   });
