@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from 'pg';
+import { digest } from '../common/digest.ts';
 import { AS_TEXT } from '../stores/postgres/pool.ts';
 import { connect } from './connection.ts';
-import { digest } from './digest.ts';
 import type { Address } from './options.ts';
 import { stillRunning } from './positions.ts';
 

@@ -1,7 +1,8 @@
 // Decides whether a slot can be trusted to hold every change that a feed needs. No I/O.
+
+import { digest } from '../common/digest.ts';
 import type { Routes } from './backlog.ts';
 import type { Publication, Relation, Slot } from './catalog.ts';
-import { digest } from './digest.ts';
 import type { Target } from './options.ts';
 import { hasVirtualIdentity } from './refusals.ts';
 

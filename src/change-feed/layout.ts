@@ -1,10 +1,11 @@
 // Checks a feed's settings against the database, and works out which processes may share a follower.
+
+import { digest } from '../common/digest.ts';
 import { randomToken } from '../common/token.ts';
 import { type Relation, readPublication, readRelations } from './catalog.ts';
 import type { Control } from './control.ts';
 import { parseCoverage } from './coverage.ts';
 import type { Parsers } from './decoder.ts';
-import { digest } from './digest.ts';
 import type { Settings, Target } from './options.ts';
 import { checkMappers, checkPublication, checkTablesExist, relationProblem } from './refusals.ts';
 import { filledSample, plainSample, rehearse } from './samples.ts';

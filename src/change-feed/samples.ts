@@ -1,7 +1,8 @@
 // Makes up rows, and tries `keys` and `tags` on them. No I/O.
+
+import { digest } from '../common/digest.ts';
 import type { Column, Relation } from './catalog.ts';
 import type { Parsers } from './decoder.ts';
-import { digest } from './digest.ts';
 import type { Target } from './options.ts';
 import { type Attempt, attempt } from './rows.ts';
 

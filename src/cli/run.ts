@@ -106,8 +106,8 @@ Examples:
 
 async function runUnderLock(store: Store, plan: Plan): Promise<number> {
   const { name, command, prefix, leaseMs, keepMs, storeTimeoutMs } = plan;
-  // A failed renewal matters only if it loses the lease, and a failed release only delays the next holder.
   let lastFailure: unknown;
+  // A failed renewal matters only if it loses the lease, and a failed release only delays the next holder.
   const onError = (error: unknown): void => {
     if (error instanceof StoreError) lastFailure = error;
   };

@@ -1,5 +1,5 @@
-import type { Origin, Origins } from '../values/types.ts';
-import { type Container, freezeDeeply, isContainer } from './freeze.ts';
+import type { Container, Origin, Origins } from '../values/types.ts';
+import { freezeDeeply, isContainer } from './freeze.ts';
 
 /**
  * How to make one reader's copy of something that freezing cannot protect: a date's time, a function, or a

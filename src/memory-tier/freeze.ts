@@ -1,4 +1,4 @@
-export type Container = Record<string, unknown>;
+import type { Container } from '../values/types.ts';
 
 export function isContainer(value: object): value is Container {
   const prototype = Object.getPrototypeOf(value);

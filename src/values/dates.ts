@@ -1,5 +1,6 @@
 // JSON with dates as text, beside the paths of those dates.
-import { AS_BEFORE, type Container, type Legend, withStandIns } from './legend.ts';
+import { AS_BEFORE, type Legend, withStandIns } from './legend.ts';
+import type { Container } from './types.ts';
 
 type Path = (string | number)[];
 

@@ -1,4 +1,5 @@
 // JSON with a stand-in for each date, big integer, `undefined` and registered type, and a legend of them.
+import type { Container } from './types.ts';
 
 /**
  * The label of a stand-in or, for an object or array, each field that leads to one, followed by its legend.
@@ -7,7 +8,6 @@
 export type Legend = string | readonly (Legend | number)[];
 export const AS_BEFORE = 0;
 
-export type Container = Record<string | number, unknown>;
 /** Turns something with a label into its stand-in, or back. */
 export type Convert = (label: string, value: unknown) => unknown;
 

@@ -14,6 +14,9 @@ export interface ValueType<Instance = any, Encoded = any> {
 /** Classes by the name under which they are stored. */
 export type ValueTypes = Readonly<Record<string, ValueType>>;
 
+/** A plain object or an array. */
+export type Container = Record<string | number, unknown>;
+
 /** A class, and the label that its instances are stored under. */
 export interface LabelledType {
   readonly label: string;

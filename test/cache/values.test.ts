@@ -1,21 +1,8 @@
 import { expect, test } from 'vitest';
 import { memoryStore, UNGUARDED } from '../../src/index.ts';
+import { Money, types } from '../support/money.ts';
 import { describeStores, uniquePrefix } from '../support/stores.ts';
 import { cacheOn, inProcess, instances, never, pair } from './helpers.ts';
-
-class Money {
-  cents: bigint;
-  constructor(cents: bigint) {
-    this.cents = cents;
-  }
-}
-const types = {
-  Money: {
-    is: (value) => value instanceof Money,
-    encode: (money) => money.cents,
-    decode: (cents) => new Money(cents),
-  },
-};
 
 const samples = () => [
   undefined,

@@ -1,7 +1,7 @@
 // Which releases share a follower, judged by what their keys and tags make of a made-up row.
 import { expect, test } from 'vitest';
 import { parseCoverage } from '../../src/change-feed/coverage.ts';
-import { digest } from '../../src/change-feed/digest.ts';
+import { digest } from '../../src/common/digest.ts';
 import { byId, openWorld, useServers } from './world.ts';
 
 const servers = useServers();

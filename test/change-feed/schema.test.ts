@@ -1,6 +1,6 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { parseCoverage } from '../../src/change-feed/coverage.ts';
-import { digest } from '../../src/change-feed/digest.ts';
+import { digest } from '../../src/common/digest.ts';
 import { openWorld, useServers } from './world.ts';
 
 const servers = useServers();

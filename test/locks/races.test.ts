@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { Deferred } from '../../src/common/deferred.ts';
+import { fakeTimers } from '../support/fake-timers.ts';
 import { gate } from '../support/gate.ts';
 import { until } from '../support/until.ts';
 import { aborted, movableClocks, newLocks, overwrite, storeName, tap, untilQueued } from './support.ts';
@@ -217,8 +218,7 @@ describe('waiting', () => {
   });
 
   test('a releaser that is paused as it asks again does not pass those already queued', async () => {
-    vi.useFakeTimers({ toFake: ['Date', 'performance'] });
-    onTestFinished(() => void vi.useRealTimers());
+    fakeTimers({ toFake: ['Date', 'performance'] });
     const { a, b, way, ahead, queued } = setUp();
     const c = newLocks({ store: tap(way.inner).store, prefix });
     const lease = await a.acquire('x');
@@ -263,8 +263,7 @@ describe('waiting', () => {
 });
 
 test('a lock is not kept for a waiter that has just left', async () => {
-  vi.useFakeTimers();
-  onTestFinished(() => void vi.useRealTimers());
+  fakeTimers();
   const { way, a, b } = setUp();
   const settle = () => vi.advanceTimersByTimeAsync(1);
   const leaver = newLocks({ store: tap(way.inner).store, prefix });

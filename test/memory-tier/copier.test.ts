@@ -3,23 +3,11 @@ import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
 import { copierFor } from '../../src/memory-tier/copier.ts';
 import { Codec } from '../../src/values/codec.ts';
+import { Money, types } from '../support/money.ts';
 import { seed } from '../support/seed.ts';
 
-class Box {
-  constructor(content) {
-    this.content = content;
-  }
-}
-const Types = {
-  Box: {
-    is: (value) => value instanceof Box,
-    encode: (box) => box.content,
-    decode: (content) => new Box(content),
-  },
-};
-
-function prepare(original, types = Types) {
-  const codec = new Codec(types, { reloadable: true });
+function prepare(original, registered = types) {
+  const codec = new Codec(registered, { reloadable: true });
   const text = codec.encode(original, 'k');
   const origins = new Map();
   const value = codec.decode(text, 'k', origins);
@@ -46,7 +34,7 @@ test('every reader gets an equal value, whatever the others do to theirs', () =>
     fc.date({ noInvalidDate: true }),
     fc.constant(undefined),
     fc.uint8Array().map(Buffer.from),
-    fc.nat().map((n) => new Box(n)),
+    fc.nat().map((n) => new Money(n)),
   ];
   const kinds = { withMap: true, withSet: true, withTypedArray: true };
   const key = fc.oneof(fc.string(), fc.constant('__proto__'));
@@ -54,7 +42,7 @@ test('every reader gets an equal value, whatever the others do to theirs', () =>
     fc.anything({ values: leaves, ...kinds }),
     fc.anything({
       key,
-      values: [...leaves, fc.array(fc.nat()).map((list) => new Box(list))],
+      values: [...leaves, fc.array(fc.nat()).map((list) => new Money(list))],
       ...kinds,
       withNullPrototype: true,
       withSparseArray: true,
@@ -75,7 +63,7 @@ test('collections, bytes and simple types are copied without decoding, and the r
     byName: new Map([['a', { at: new Date(1) }]]),
     roles: new Set(['reader']),
     hash: Buffer.from('hash'),
-    price: new Box('1.50'),
+    price: new Money('1.50'),
   });
   expect(take().rows).toBe(take().rows);
   expect(take().hash.buffer.byteLength).toBe(4);

@@ -4,26 +4,18 @@ import { runInNewContext } from 'node:vm';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Codec } from '../../src/values/codec.ts';
+import { fakeTimers } from '../support/fake-timers.ts';
+import { Money, types } from '../support/money.ts';
 import { seed } from '../support/seed.ts';
 
-class Money {
-  constructor(cents) {
-    this.cents = cents;
-  }
-}
-const types = {
-  Money: {
-    is: (value) => value instanceof Money,
-    encode: ({ cents }) => cents,
-    decode: (cents) => new Money(cents),
-  },
-};
 const codec = new Codec(types, { reloadable: true });
 const lasting = new Codec(types);
 
 function roundTrip(value, writer = codec) {
   const text = writer.encode(value, 'k');
-  expect(text).toMatch(/^[^\0\ud800-\udfff]+$/u);
+  // Only a string that the cache keeps as it is may have line breaks.
+  const isRaw = writer === codec && text.startsWith('T');
+  expect(text).toMatch(isRaw ? /^[^\0\ud800-\udfff]+$/u : /^[^\0\r\n\ud800-\udfff]+$/u);
   return codec.decode(text, 'k');
 }
 
@@ -146,8 +138,7 @@ describe('comes back unchanged', () => {
     const foreign = runInNewContext('({ list: [new Date(1)], map: new Map([[1, new Uint8Array([2])]]) })');
     deepStrictEqual(roundTrip(foreign), { list: [new Date(1)], map: new Map([[1, new Uint8Array([2])]]) });
     const real = new Date(1);
-    vi.useFakeTimers();
-    onTestFinished(() => void vi.useRealTimers());
+    fakeTimers();
     expect(roundTrip([real, new Date(2)]).map(Number)).toEqual([1, 2]);
   });
 

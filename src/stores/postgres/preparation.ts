@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { digest } from '../../common/digest.ts';
 import { AS_ROWS, type PostgresPool, type Row } from './pool.ts';
 import { shareOf } from './pool-share.ts';
 
@@ -30,8 +30,7 @@ export class Preparation {
   /** `undefined` for an unprepared statement. A name follows from the text, so other releases never clash. */
   nameOf(text: string): string | undefined {
     if (!this.#prepares) return undefined;
-    if (!this.#names.has(text))
-      this.#names.set(text, `leasekit_${createHash('sha256').update(text).digest('hex').slice(0, 16)}`);
+    if (!this.#names.has(text)) this.#names.set(text, `leasekit_${digest(text)}`);
     return this.#names.get(text);
   }
 
